@@ -1,0 +1,1 @@
+"""Instruments: timers, the power meter, compiled resources and traces."""
