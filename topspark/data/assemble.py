@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from topspark.data.arrays import as_numbers, to_host
-from topspark.data.labels import UNKNOWN, as_labels, classes_of, positions
+from topspark.data.labels import UNKNOWN, as_labels, classes_of, doubts, positions
 from topspark.data.scaling import checked_peak, conform, to_bytes
 from topspark.data.source import Samples, Source, few, require_inputs
 from topspark.data.types import DataInfo, Dataset, Label, Split
@@ -70,7 +70,7 @@ def build_dataset(source: Source, hold_out_seed: int | None) -> Dataset:
             f"{source.name} has no test part, so a stratified fifth ({len(held):,} of "
             f"{len(labels):,} samples, seed {seed}) is held out for testing.",
         )
-    return Dataset(info, train, test, samples.notes + notes)
+    return Dataset(info, train, test, samples.notes + doubts(classes) + notes)
 
 
 def build_split(samples: Samples, info: DataInfo) -> tuple[Split, tuple[str, ...]]:

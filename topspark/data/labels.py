@@ -1,21 +1,25 @@
 """The user's own labels, and their positions among a model's classes."""
 
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from topspark.data.arrays import to_host
+from topspark.data.source import few
 from topspark.data.types import DataInfo, Label
 from topspark.errors import TopSparkError
 from topspark.limits import MAX_CLASSES
 
 UNKNOWN = -1
 
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_ZERO_DECIMALS = re.compile(r"(?<=[0-9])[.,]0+$")
+# 7, 7.0 and 7.000e+00, as pandas and NumPy write them, but not 007 or the code 7E2.
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})([.,][0-9]+)?([eE]\+[01][0-9])?")
 
 
 def class_indices(labels: Any, info: DataInfo) -> NDArray[np.int32]:
@@ -25,11 +29,10 @@ def class_indices(labels: Any, info: DataInfo) -> NDArray[np.int32]:
 
 def positions(labels: list[Label], classes: tuple[Label, ...]) -> NDArray[np.int32]:
     # Matched as text, since one file's 7 is another's "7" or "7.0". An exact match comes first.
-    known = {_ZERO_DECIMALS.sub("", str(label)): i for i, label in enumerate(classes)}
-    known |= {str(label): i for i, label in enumerate(classes)}
+    known = {_by_value(label): i for i, label in enumerate(classes)}
+    exact = {str(label): i for i, label in enumerate(classes)}
     found = {
-        label: known.get(str(label), known.get(_ZERO_DECIMALS.sub("", str(label)), UNKNOWN))
-        for label in set(labels)
+        label: exact.get(str(label), known.get(_by_value(label), UNKNOWN)) for label in set(labels)
     }
     return np.array([found[label] for label in labels], np.int32)
 
@@ -44,11 +47,35 @@ def classes_of(labels: list[Label], place: str) -> tuple[Label, ...]:
     return tuple(sorted(classes))
 
 
+def doubts(classes: tuple[Label, ...]) -> tuple[str, ...]:
+    """Notes on classes that may be typing mistakes. They may be meant, so they are kept."""
+    spellings = defaultdict(list)
+    for label in classes:
+        spellings[unicodedata.normalize("NFKC", str(label)).casefold().strip(". ")].append(label)
+    notes = []
+    if alike := [label for group in spellings.values() if len(group) > 1 for label in group]:
+        notes.append(f"These labels look alike, but are separate classes: {few(alike)}.")
+    words = [label for label in classes if not str(label).lstrip("-")[:1].isdigit()]
+    if 0 < 2 * len(words) < len(classes):
+        notes.append(f"Most labels are numbers, but these are classes too: {few(words)}.")
+    return tuple(notes)
+
+
 def from_text(texts: Sequence[str]) -> list[Label]:
-    """Integers if every label is written as one; otherwise the text, so that 007 stays 007."""
-    if all(_PLAIN_INTEGER.fullmatch(text) for text in set(texts)):
-        return [int(text) for text in texts]
-    return list(texts)
+    """Integers if every label is a whole number; otherwise the text, so that 007 stays 007."""
+    values = {text: _by_value(text) for text in set(texts)}
+    if all(isinstance(value, int) for value in values.values()):
+        return [values[text] for text in texts]
+    return [unicodedata.normalize("NFC", text) for text in texts]
+
+
+def _by_value(label: Label) -> Label:
+    """One form for the ways to write a whole number, or an accent (macOS has its own)."""
+    if not isinstance(label, str):
+        return label
+    if _NUMBER.fullmatch(label) and (number := Decimal(label.replace(",", "."))) == int(number):
+        return int(number)
+    return unicodedata.normalize("NFC", label)
 
 
 def as_labels(labels: Any, place: str) -> list[Label]:

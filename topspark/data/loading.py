@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from topspark.data.assemble import build_dataset, build_split, held_out_part
-from topspark.data.named import BUILTIN, SAMPLE, open_builtin
+from topspark.data.formats import open_source
+from topspark.data.named import SAMPLE
 from topspark.data.source import Samples, Source
 from topspark.data.types import DataInfo, Dataset, Split
 from topspark.errors import TopSparkError
@@ -18,7 +19,7 @@ def load_dataset(
     seed: int = 0,
 ) -> Dataset:
     """Training and test data by name or path. `seed` picks the test fifth if there is none."""
-    return build_dataset(_open(source, data_dir, label_column, None), int(seed))
+    return build_dataset(open_source(source, data_dir, label_column, None), int(seed))
 
 
 def from_arrays(
@@ -48,7 +49,7 @@ def load_samples(
     all_rows: bool = False,
 ) -> tuple[Split, tuple[str, ...]]:
     """What a model trained on `info` is tested on, and what to tell the user about it."""
-    opened = _open(source, data_dir, label_column, info)
+    opened = open_source(source, data_dir, label_column, info)
     if opened.test:
         return build_split(opened.test(), info)
     assert opened.train is not None
@@ -64,11 +65,3 @@ def load_samples(
         f"{known}, so only the held-out fifth ({len(held_out.images):,} of "
         f"{len(whole.images):,} samples) is used. --all-rows takes every sample.",
     )
-
-
-def _open(
-    source: str | Path, data_dir: Path | None, label_column: str | None, info: DataInfo | None
-) -> Source:
-    if source in BUILTIN:
-        return open_builtin(str(source), data_dir)
-    raise TopSparkError(f"{source} is not a data set. Use one of {', '.join(BUILTIN)}.")

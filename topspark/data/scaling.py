@@ -63,16 +63,15 @@ def checked_peak(rows: Any, place: str) -> float:
     peak = float(rows.max())
     if rows.dtype.kind in "bu" or (peak < math.inf and rows.min() >= 0):
         return peak
-    sample, column = first_unusable(rows)
+    sample, column = divmod(int(usable(rows).argmin()), rows.shape[1])
     value = float(rows[sample, column])
     raise TopSparkError(
         f"{place}, sample {sample}, value {column} (counted from 0) {why_unusable(value)}"
     )
 
 
-def first_unusable(rows: Any) -> tuple[int, int]:
-    usable = (rows >= 0) & (rows < math.inf)
-    return divmod(int(usable.argmin()), rows.shape[1])
+def usable(values: Any) -> Any:
+    return (values >= 0) & (values < math.inf)
 
 
 def why_unusable(value: float) -> str:

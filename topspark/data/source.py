@@ -11,6 +11,8 @@ from typing import Any
 from topspark.errors import TopSparkError
 from topspark.limits import MAX_DATA_BYTES, MAX_INPUTS, require_memory
 
+_BYTES_PER_LABEL = 64  # As Python objects, with their indices.
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -50,19 +52,21 @@ def require_room(shape: tuple[int, ...], bytes_per_value: int, place: object) ->
             f"{MAX_DATA_BYTES // 2**30} GiB. Use fewer samples."
         )
     # Each value is held again as a byte, and once more while a test part is held out.
-    require_memory(count * (bytes_per_value + 2), f"Reading {place}", "Use fewer samples.")
+    needed = count * (bytes_per_value + 2) + math.prod(shape[:1]) * _BYTES_PER_LABEL
+    require_memory(needed, f"Reading {place}", "Use fewer samples.")
 
 
 @contextmanager
 def reading(path: Path | str, *damage: type[Exception]) -> Iterator[None]:
     """Name the file when the system or a decoder gives up on it."""
+    failures = (OSError, EOFError, zlib.error, *damage)
     try:
         yield
     except TopSparkError:
         raise
     except PermissionError as error:
         raise TopSparkError(f"{error.filename} may not be read. Check its permissions.") from error
-    except (OSError, EOFError, zlib.error, *damage) as error:
+    except failures as error:
         cause = " ".join(str(error).split())[:120]
         raise TopSparkError(
             f"{path} is truncated or damaged ({cause}). Copy or save it again."

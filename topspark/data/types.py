@@ -56,7 +56,7 @@ class DataInfo:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "DataInfo":
         """The inverse of `to_json`. Anything else raises ValueError, KeyError or TypeError."""
-        fields = {k: tuple(v) if isinstance(v, list) else v for k, v in dict(stored).items()}
+        fields: Any = {k: tuple(v) if type(v) is list else v for k, v in dict(stored).items()}
         info = cls(**fields)
         valid = {
             "name": type(info.name) is str,
