@@ -110,7 +110,7 @@ def _files_below(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
 def _read_file(path: Path) -> NDArray[Any]:
     with (
         reading(path, ValueError, SyntaxError),  # Pillow's words for a broken file.
-        warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+        warnings.catch_warnings(action="ignore"),  # Of sizes and metadata; our limits are lower.
     ):
         try:
             picture = Image.open(path, formats=_FORMATS)

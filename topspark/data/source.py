@@ -59,7 +59,7 @@ def require_room(shape: tuple[int, ...], bytes_per_value: int, place: object) ->
 @contextmanager
 def reading(path: Path | str, *damage: type[Exception]) -> Iterator[None]:
     """Name the file when the system or a decoder gives up on it."""
-    failures = (OSError, EOFError, zlib.error, *damage)
+    failures: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, *damage)
     try:
         yield
     except TopSparkError:

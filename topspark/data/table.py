@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
@@ -112,6 +113,8 @@ class _NumberReader:
         self._unusual_mark = "." if delimiter == ";" else ","
         self._first_use: dict[str, str] = {}
         self._is_decimal = False
+        # Pictures repeat a few values, and looking one up is far quicker than parsing it.
+        self._parse = lru_cache(maxsize=1024)(float)
 
     def read(self, line: int, row: list[str]) -> NDArray[np.float64]:
         cells = [row[i] for i in self._header.inputs]
@@ -121,7 +124,7 @@ class _NumberReader:
                 self._note_mark(mark, line, cells)
         plain = [cell.replace(",", ".") for cell in cells] if "," in text else cells
         try:
-            values = np.fromiter(map(float, plain), np.float64, len(plain))
+            values = np.fromiter(map(self._parse, plain), np.float64, len(plain))
         except ValueError:
             column = next(i for i, cell in enumerate(plain) if not is_number(cell))
             cell = cells[column].strip()

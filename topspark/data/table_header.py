@@ -101,7 +101,7 @@ def _table_start(
         if words.intersection(filled[i]):
             return i, True
     # A short row of numbers is a ragged sample, which must not pass for a title.
-    start = next(i for i, cells in enumerate(filled) if i in wide or _are_numbers(cells))
+    start = next(i for i, cells in enumerate(filled) if i in wide or all(map(is_number, cells)))
     cells = filled[start]
     # pandas names columns 0, 1, 2 and so on unless told otherwise.
     counts_up = len(cells) > 3 and cells == [str(number) for number in range(len(cells))]

@@ -117,7 +117,12 @@ def test_the_label_column_is_chosen_once(saved, header, column):
 
 def test_columns_are_matched_by_name_or_else_by_position(saved):
     info = load_dataset(saved(CLEAN)).info
-    for text in ("c,a,b\n0,0.5,1\n", "0.5,1,0\n", "a,b,c,label\n0.5,1,0,\n"):
+    for text in (
+        "c,a,b\n0,0.5,1\n",
+        "0.5,1,0\n",
+        "2024 data\na,b,c\n0.5,1,0\n",
+        "a,b,c,label\n0.5,1,0,\n",
+    ):
         split, _ = load_samples(saved(text), info)
         assert (split.images.tolist(), split.labels) == (BYTES[:1], None)
         assert split.images.flags.c_contiguous
