@@ -1,0 +1,55 @@
+"""The command line: a module for each command, each a thin layer over the Python API.
+
+Commands import NumPy and the rest inside their functions, so that `--help` answers at once.
+"""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from topspark import __version__
+from topspark.errors import TopSparkError
+
+COMMANDS = (
+    *("run", "train", "infer", "verify"),
+    *("kernels", "profile", "compare", "bench"),
+    *("sweep", "select", "adapt", "export"),
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return importlib.import_module(f"topspark.cli.{cmd_name}").command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def topspark() -> None:
+    """Train, test and profile spiking networks that learn by STDP. Start with `topspark run`."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """A command's return value is the exit status. A user's mistake gives 2 and no traceback."""
+    try:
+        sys.exit(topspark.main(arguments, "topspark", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        _fail(error.format_message(), 2)
+    except click.ClickException as error:
+        _fail(f"error: {error.format_message()} See --help.", 2)
+    except (TopSparkError, OSError) as error:
+        _fail(f"error: {error}", 2)
+    except click.Abort:
+        _fail("Interrupted.", 130)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(message, err=True)
+    sys.exit(status)

@@ -1,0 +1,3 @@
+from topspark.cli import main
+
+main()

@@ -1,0 +1,152 @@
+"""The `torch` back end: the loops that drive the reference over images and steps."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from topspark.backends import reference
+from topspark.backends.protocol import NO_TRACE, Array, Network, Readout, Responses, Trace, on_host
+from topspark.parameters import Parameters
+from topspark.profiling.timer import HostTimer, Timer
+
+# Values in the largest tensor of a default batch.
+_BATCH_VALUES = {"cpu": 2**18, "cuda": 2**24}
+
+
+class TorchBackend:
+    name = "torch"
+
+    def __init__(self, threads: int, batch_size: int | None = None, device: str | None = None):
+        torch.set_num_threads(threads)
+        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self.variant = f"eager-{self.device.type}"
+        self.batch_size = batch_size
+        self.timer: Timer = HostTimer()
+        # One step of inference. The benchmark puts a compiled one here.
+        self.step: Callable[..., reference.Neurons] = inference_step
+
+    def load(self, networks: Sequence[Network]) -> "TorchEngine":
+        return TorchEngine(self, networks)
+
+
+def inference_step(
+    p: Parameters,
+    neurons: reference.Neurons,
+    inputs: tuple[Tensor, Tensor],
+    step: Tensor,
+    q: Tensor,
+    thetas: Tensor,
+) -> reference.Neurons:
+    return reference.step_neurons(p, neurons, reference.input_spikes(p, *inputs, step), q, thetas)
+
+
+class TorchEngine:
+    def __init__(self, backend: TorchBackend, networks: Sequence[Network]) -> None:
+        self._backend = backend
+        self._parameters = [network.parameters for network in networks]
+        self._weights = [self._tensor(network.weights) for network in networks]
+        self._thetas = [self._tensor(network.thetas) for network in networks]
+
+    def train(
+        self, images: Array, orders: Array, first_presentation: int, trace: Trace = NO_TRACE
+    ) -> None:
+        with self._backend.timer.span("torch_train"):
+            for k, order in enumerate(orders):
+                for shown, row in enumerate(order):
+                    image = self._tensor(images[row : row + 1])
+                    traced = NO_TRACE if k else Trace(*(part[shown : shown + 1] for part in trace))
+                    self._learn(k, image, first_presentation + shown, traced)
+                self._thetas[k].cpu()  # Waits for a GPU.
+
+    def label(self, images: Array, labels: Array, classes: int) -> Array:
+        totals = np.zeros((classes, self._parameters[0].neurons), np.int64)
+        with self._backend.timer.span("torch_label"):
+            for rows, counts, _ in self._batches(images, None, NO_TRACE):
+                np.add.at(totals, labels[rows], counts.cpu().numpy())
+        return totals.T.copy()
+
+    def infer(self, images: Array, readout: Readout | None, trace: Trace = NO_TRACE) -> Responses:
+        responses = Responses(*np.full((3, len(images)), -1, np.int32))
+        with self._backend.timer.span("torch_infer"):
+            for rows, counts, steps in self._batches(images, readout, trace):
+                responses.spikes[rows], responses.steps[rows] = counts.sum(1).cpu(), steps.cpu()
+                if readout:
+                    responses.predictions[rows] = self._read_out(counts, readout)[0].cpu()
+        return responses
+
+    def retune(self, parameters: Parameters, thetas: Array) -> None:
+        self._parameters[0], self._thetas[0] = parameters, self._tensor(thetas)
+
+    def networks(self) -> list[Network]:
+        return [
+            Network(p, weights.cpu().numpy().copy(), thetas.cpu().numpy().copy())
+            for p, weights, thetas in zip(
+                self._parameters, self._weights, self._thetas, strict=True
+            )
+        ]
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.tensor(np.ascontiguousarray(on_host(array)), device=self._backend.device)
+
+    def _read_out(self, counts: Tensor, readout: Readout) -> tuple[Tensor, Tensor]:
+        votes, divisors = self._tensor(readout.votes), self._tensor(readout.divisors)
+        return reference.read_out(counts, votes, divisors)
+
+    def _learn(self, k: int, image: Tensor, presentation: int, trace: Trace) -> None:
+        p, thetas, device = self._parameters[k], self._thetas[k], self._backend.device
+        inputs = reference.encode(p, image, torch.tensor([presentation], device=device))
+        neurons = reference.at_rest(p, 1, device)
+        none, pre = neurons.fired[0], torch.zeros(image.shape[1], device=device)
+        synapses = reference.Synapses(self._weights[k], pre, none.float(), none.long(), none)
+        for step in range(p.timesteps):
+            spikes = reference.input_spikes(p, *inputs, step)
+            q = reference.quantise(synapses.weights)
+            neurons = reference.step_neurons(p, neurons, spikes, q, thetas)
+            fired = neurons.fired[0]
+            thetas = torch.where(fired, thetas + p.theta_plus, thetas)
+            synapses = reference.step_synapses(p, synapses, spikes[0], fired, step, presentation)
+            _record(trace, step, neurons)
+            if len(trace.pre_traces):
+                trace.pre_traces[0, step] = synapses.pre.cpu()
+                trace.post_traces[0, step] = synapses.post.cpu()
+        self._weights[k] = reference.normalise(p, synapses.weights, synapses.potentiated)
+        self._thetas[k] = reference.decay_thetas(p, thetas)
+
+    def _batches(
+        self, images: Array, readout: Readout | None, trace: Trace
+    ) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        """Yield each batch's rows, spike counts per neuron, and steps taken."""
+        p, device = self._parameters[0], self._backend.device
+        q = reference.quantise(self._weights[0])
+        size = self._backend.batch_size or max(16, _BATCH_VALUES[device.type] // max(q.shape))
+        for start in range(0, len(images), size):
+            rows = slice(start, start + size)
+            batch, traced = self._tensor(images[rows]), Trace(*(part[rows] for part in trace))
+            inputs = reference.encode(p, batch, reference.image_keys(batch))
+            neurons = reference.at_rest(p, len(batch), device)
+            counts = torch.zeros_like(neurons.refractory)
+            steps = torch.zeros_like(counts[:, 0])
+            running = torch.ones_like(neurons.fired[:, 0])
+            for step, number in enumerate(torch.arange(p.timesteps, device=device)):
+                neurons = self._backend.step(p, neurons, inputs, number, q, self._thetas[0])
+                counts += neurons.fired & running[:, None]
+                steps += running
+                _record(traced, step, neurons, running)
+                if readout and readout.exit_lead < math.inf:
+                    settled = self._read_out(counts, readout)[1] >= readout.exit_lead
+                    running = running & ~(settled & neurons.fired.any(1))
+            yield rows, counts, steps
+
+
+def _record(
+    trace: Trace, step: int, neurons: reference.Neurons, running: Tensor | None = None
+) -> None:
+    if len(trace.winners):
+        rows = slice(None) if running is None else running.cpu().numpy()
+        winners = torch.where(neurons.fired.any(1), neurons.fired.int().argmax(1), -1)
+        trace.winners[rows, step] = winners.cpu().numpy()[rows]
+        if len(trace.potentials):
+            trace.potentials[rows, step] = neurons.v.cpu().numpy()[rows]

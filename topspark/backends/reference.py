@@ -1,0 +1,135 @@
+"""The model once more, dense and in PyTorch, to be read beside docs/model.md.
+
+It shares no code with `kernels/`. Every product is an operation of its own, so none is fused
+into a multiply-add, and no tensor is divided by a Python number, which rounds differently.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from topspark.parameters import Parameters
+
+MASK = 0xFFFFFFFF
+TINY = 2.0**-40
+
+
+def mix(x: Tensor) -> Tensor:
+    x = (x ^ (x >> 16)) * 0x7FEB352D & MASK
+    x = (x ^ (x >> 15)) * 0x846CA68B & MASK
+    return x ^ (x >> 16)
+
+
+def fold(state: Tensor, value: Tensor | int) -> Tensor:
+    return mix((state + value * 0x9E3779B9) & MASK)
+
+
+def image_keys(images: Tensor) -> Tensor:
+    index = torch.arange(images.shape[1], device=images.device)
+    return (mix(index * 256 + images) * (images > 0)).sum(1) & MASK
+
+
+def encode(p: Parameters, images: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each input's random phase, and its spike probability in units of 2**-24."""
+    gain = torch.full((len(images), 1), p.max_rate / 1000 / 255 * 2**24, device=images.device)
+    if p.input_norm:
+        norm = root(images.long().square().sum(1, keepdim=True).clamp(min=1))
+        gain = gain * (torch.full_like(norm, p.input_norm * 255) / norm)
+    stream = fold(fold(torch.ones_like(keys), p.seed), keys)
+    phases = fold(stream[:, None], torch.arange(images.shape[1], device=images.device))
+    return phases, (images * gain).clamp(max=2**24).long()
+
+
+def input_spikes(p: Parameters, phases: Tensor, limits: Tensor, step: int | Tensor) -> Tensor:
+    if p.spacing == "even":
+        return (phases + step * limits) % 2**24 < limits
+    return fold(phases, step) >> 8 < limits
+
+
+def root(x: Tensor) -> Tensor:
+    """A correctly rounded float32 root, which PyTorch's own float32 one need not be."""
+    return x.float().double().sqrt().float()
+
+
+def quantise(weights: Tensor) -> Tensor:
+    return (weights * 32768).round().clamp(max=32767).double()
+
+
+class Neurons(NamedTuple):
+    """All are (images, neurons)."""
+
+    v: Tensor
+    refractory: Tensor
+    fired: Tensor
+
+
+def at_rest(p: Parameters, images: int, device: torch.device) -> Neurons:
+    v = torch.full((images, p.neurons), p.v_rest, device=device)
+    return Neurons(v, torch.zeros_like(v, dtype=torch.int32), torch.zeros_like(v, dtype=torch.bool))
+
+
+def step_neurons(p: Parameters, old: Neurons, spikes: Tensor, q: Tensor, thetas: Tensor) -> Neurons:
+    leaked = (old.v - p.v_rest) * p.decays().membrane + p.v_rest
+    driven = leaked + (spikes.to(q.dtype) @ q.T).float() * 2.0**-15
+    inhibited = old.fired.any(1, keepdim=True) & ~old.fired
+    driven = torch.where(inhibited, driven - p.inhibition, driven)
+    v = torch.where(old.refractory == 0, driven, leaked)
+
+    margin = v - (thetas + p.v_threshold)
+    crossed = margin >= 0
+    # argmax returns the first of equal values.
+    fired = crossed & (torch.arange(p.neurons, device=v.device) == margin.argmax(1, keepdim=True))
+    refractory = torch.where(crossed, p.refractory, (old.refractory - 1).clamp(min=0))
+    return Neurons(torch.where(crossed, p.v_reset, v), refractory, fired)
+
+
+class Synapses(NamedTuple):
+    weights: Tensor  # (neurons, inputs)
+    pre: Tensor  # (inputs,)
+    post: Tensor  # (neurons,)
+    counts: Tensor  # (neurons,): spikes so far in this image
+    potentiated: Tensor  # (neurons,)
+
+
+def step_synapses(
+    p: Parameters, old: Synapses, spikes: Tensor, fired: Tensor, step: int, presentation: int
+) -> Synapses:
+    w, post, counts = old.weights, old.post, old.counts + fired
+    one = w.new_ones(())
+    fall = 1 / p.potentiation_halving if p.potentiation_halving else 0.0
+    rate = (one * p.potentiation) / (one + (one * presentation) * fall)
+    pre = torch.where(spikes, 1.0, old.pre * p.decays().trace)
+    if p.rule == "stdp1":
+        post = torch.where(fired, 1.0, post * p.decays().trace)
+        w = torch.where(spikes, w - (post * p.depression)[:, None] * w, w)
+        learns = fired
+    else:
+        due = (step + 1) % 100 == 0 or step + 1 == p.timesteps
+        learns = (torch.arange(p.neurons, device=w.device) == counts.argmax()) & (counts > 0) & due
+        rate = (((counts.max() + 9) // 10).float() * rate).clamp(max=1)
+    w = torch.where(learns[:, None], w + (rate * pre) * (1 - w), w)
+    return Synapses(w, pre, post, counts, old.potentiated | learns)
+
+
+def normalise(p: Parameters, weights: Tensor, potentiated: Tensor) -> Tensor:
+    q = quantise(weights)
+    norm = root(q.square().sum(1)) if p.weight_metric == "l2" else q.sum(1).float()
+    factor = torch.where(norm > 0, torch.full_like(norm, p.weight_norm * 32768) / norm, 1.0)
+    scaled = flush((weights * factor[:, None]).clamp(max=1))
+    return torch.where(potentiated[:, None], scaled, weights)
+
+
+def decay_thetas(p: Parameters, thetas: Tensor) -> Tensor:
+    return flush(thetas * p.decays().theta_per_image)
+
+
+def flush(x: Tensor) -> Tensor:
+    return torch.where(x < TINY, 0.0, x)
+
+
+def read_out(counts: Tensor, votes: Tensor, divisors: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each image's class, or -1, and that class's lead over the next."""
+    scores = (counts.double() @ votes.double()).float() / divisors
+    first, second = torch.nn.functional.pad(scores, (0, 1)).topk(2).values.T
+    return torch.where(first > 0, scores.argmax(1), -1), first - second

@@ -1,0 +1,59 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from topspark.cli import options as shared
+from topspark.errors import TopSparkError
+
+_MOST_LISTED = 20
+
+
+@click.command("infer")
+@click.argument("file", type=shared.PATH)
+@click.option("--timesteps", type=int, help="Run at this T, with parameters and thetas rescaled.")
+@click.option("--predictions", type=shared.PATH, help="Write `index,prediction` rows to this CSV.")
+@click.option("--all-rows", is_flag=True, help="On the training file, run more than the hold-out.")
+@shared.together(shared.data, shared.compute, shared.test_size)
+@shared.together(shared.early_exit, shared.watts, shared.json)
+def command(file: Path, timesteps: int | None, predictions: Path | None, **options: Any) -> None:
+    """Test or predict with a saved model."""
+    from topspark.cli.output import print_table, progress_bars, tell
+    from topspark.cli.results import report
+    from topspark.data import load_samples, write_predictions
+    from topspark.files import require_writable
+    from topspark.jobs import evaluate
+    from topspark.modelfile import load_model
+    from topspark.simulator import Simulator
+
+    model = load_model(file)
+    source = shared.source_from(options, model.data)
+    if predictions:
+        require_writable(predictions)
+        if predictions.resolve() in (file.resolve(), Path(source).resolve()):
+            raise TopSparkError(f"--predictions would overwrite {predictions}, which is an input.")
+    simulator = Simulator(model, shared.compute_from(options))
+    if timesteps is not None:
+        simulator.timesteps = timesteps
+    reading = {name: options[name] for name in ("data_dir", "label_column", "all_rows")}
+    samples, notes = load_samples(source, model.data, **reading)
+    samples = samples.first(options["test_size"])
+    tell(*notes)
+
+    with progress_bars() as progress:
+        job = {name: options[name] for name in ("early_exit", "watts")}
+        result = evaluate(simulator, samples, progress=progress, **job)
+    if predictions:
+        write_predictions(predictions, result.predictions, model.data, samples.rows)
+    if samples.labels is not None:
+        report(f"{file.name} on {source}", result, options["as_json"])
+        return
+
+    # With no labels to score, the predictions are the result.
+    names = [model.data.classes[k] if k >= 0 else None for k in result.predictions]
+    report(f"{file.name} on {source}", result, options["as_json"], predictions=names)
+    if not options["as_json"]:
+        rows = [[str(i), "-" if n is None else str(n)] for i, n in enumerate(names[:_MOST_LISTED])]
+        print_table("Predictions", ["index", "prediction"], rows)
+        if len(names) > _MOST_LISTED and not predictions:
+            tell(f"These are the first {_MOST_LISTED}. --predictions FILE writes them all.")

@@ -1,0 +1,68 @@
+"""A network as data: its settings, what it has learned, and how far it has come."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from topspark.backends.protocol import Array, Network, on_host
+from topspark.data import DataInfo, Dataset
+from topspark.limits import require_memory
+from topspark.parameters import Parameters
+from topspark.readout import ClassStatistics
+
+# The model, an engine's float and 16-bit copies, and a copy on its way to a file.
+_BYTES_PER_SYNAPSE = 18
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    parameters: Parameters  # Before scaling.
+    data: DataInfo
+    weights: Array  # float32 (neurons, inputs)
+    thetas: Array  # float32 (neurons,)
+    presented: int = 0
+    statistics: ClassStatistics | None = None  # None until labelled.
+    exit_lead: float | None = None  # None until calibrated; infinite if no early exit is safe.
+
+    @classmethod
+    def untrained(cls, dataset: Dataset, parameters: Parameters) -> Self:
+        neurons, inputs = parameters.neurons, dataset.info.inputs
+        require_memory(
+            neurons * (inputs * _BYTES_PER_SYNAPSE + len(dataset.info.classes) * 64),
+            f"A network of {inputs:,} inputs and {neurons:,} neurons",
+            "Use fewer --neurons.",
+        )
+        weights = _initial_weights(parameters, dataset.train.images)
+        return cls(parameters, dataset.info, weights, np.zeros(neurons, np.float32))
+
+    def network(self) -> Network:
+        return Network(self.parameters.scaled(), self.weights, self.thetas)
+
+    def at_timesteps(self, timesteps: int) -> Self:
+        """The same network for another T. Learned thetas shrink with the time to overcome them."""
+        old, new = self.parameters, self.parameters.changed(timesteps=timesteps)
+        factor = np.float32((new.timesteps / old.timesteps) ** old.theta_power)
+        return replace(self, parameters=new, thetas=self.thetas * factor)
+
+    def state_sha256(self) -> str:
+        digest = hashlib.sha256(np.ascontiguousarray(self.weights, "<f4").data)
+        digest.update(np.ascontiguousarray(self.thetas, "<f4").data)
+        return digest.hexdigest()
+
+
+def _initial_weights(p: Parameters, images: Array) -> Array:
+    # RandomState, because NumPy promises that its streams never change.
+    random = np.random.RandomState([p.seed, 0])
+    weights = np.empty((p.neurons, images.shape[1]), np.float32)
+    picks = np.resize(random.permutation(len(images)), p.neurons)
+    for start in range(0, p.neurons, 256):  # In blocks, to keep the float64 copies small.
+        block = weights[start : start + 256]
+        raw = random.uniform(0, 0.3, block.shape)
+        if p.initial_weights == "images":
+            # The noise, under a third of a grey level, parts neurons that drew the same image.
+            raw += on_host(images[picks[start : start + 256]])
+        norms = np.sqrt(np.square(raw).sum(1)) if p.weight_metric == "l2" else raw.sum(1)
+        block[:] = np.minimum(raw * (p.weight_norm / norms[:, None]), 1)
+    return weights

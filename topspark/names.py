@@ -1,0 +1,6 @@
+"""The names that options choose from. Kept apart, so that `--help` imports nothing heavy."""
+
+BACKENDS = ("auto", "cpu", "cuda", "torch")
+# The CUDA ladder, from the bottom rung to the default.
+VARIANTS = ("unfused", "fused", "graph", "persistent")
+PRESETS = ("paper", "tuned")

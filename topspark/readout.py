@@ -1,0 +1,43 @@
+"""Each neuron's class statistics, and the votes that the two read-outs make of them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from topspark.backends.protocol import Array, Readout
+
+DEAD = -1
+# Votes are integers, so that they add up the same in any order.
+WHOLE_VOTE = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class ClassStatistics:
+    spikes: Array  # float64 (neurons, classes): spikes during labelling
+    images: Array  # float64 (classes,): images shown
+
+    def merged(self, newer: Self, keep: float) -> Self:
+        """Add newer counts to a share of these."""
+        return type(self)(keep * self.spikes + newer.spikes, keep * self.images + newer.images)
+
+    def mean_counts(self) -> Array:
+        return self.spikes / np.where(self.images > 0, self.images, 1)
+
+    def neuron_labels(self) -> Array:
+        """Each neuron's class, or DEAD if it never fired."""
+        return np.where(self.spikes.any(1), self.mean_counts().argmax(1), DEAD).astype(np.int32)
+
+    def readout(self, kind: str) -> Readout:
+        assigned = self.neuron_labels()[:, None] == np.arange(len(self.images))
+        sizes = assigned.sum(0)
+        if kind == "class":
+            shares, divisors = assigned, np.maximum(sizes, 1)
+        else:
+            means = self.mean_counts()
+            totals = means.sum(1, keepdims=True)
+            shares = means / np.where(totals > 0, totals, 1) * (sizes > 0)
+            divisors = np.ones_like(sizes)
+        votes = np.rint(shares * float(WHOLE_VOTE)).astype(np.int32)
+        # Dividing by a power of two is exact, so equal mean counts stay a tie.
+        return Readout(votes, (divisors * WHOLE_VOTE).astype(np.float32))
