@@ -1,0 +1,1 @@
+"""Reports: self-contained HTML pages, and the plots in them."""

@@ -1,0 +1,100 @@
+"""A title and sections of text, tables and figures, as one HTML file that needs no other."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from topspark.files import replacing
+
+_DOTS_PER_INCH = 100
+_TEMPLATE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{{ title }}</title>
+<style>
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
+       max-width: 70rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }
+h2 { margin-top: 2.2rem; border-bottom: 1px solid #d5dae3; }
+img { max-width: 100%; }
+.table { overflow-x: auto; margin: 1rem 0; }
+table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums; }
+th, td { padding: .25rem .6rem; text-align: right; border-bottom: 1px solid #e6e9ef; }
+th:first-child, td:first-child { text-align: left; }
+</style>
+<h1>{{ title }}</h1>
+{% for section in sections %}
+<h2>{{ section.heading }}</h2>
+{% for block in section.blocks %}
+{% if block is string %}
+<p>{{ block }}</p>
+{% elif block.header is defined %}
+<div class="table"><table>
+<tr>{% for name in block.header %}<th>{{ name }}</th>{% endfor %}</tr>
+{% for row in block.rows %}
+<tr>{% for cell in row %}<td>{{ cell }}</td>{% endfor %}</tr>
+{% endfor %}
+</table></div>
+{% else %}
+<img alt="{{ block.get_label() or section.heading }}" src="data:image/png;base64,{{ png(block) }}">
+{% endif %}
+{% endfor %}
+{% endfor %}
+</html>
+"""
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+class Section(NamedTuple):
+    heading: str
+    blocks: Sequence[str | Table | Figure]  # A string is a paragraph of plain text.
+
+
+@contextmanager
+def drawing(width: float = 9.0, height: float = 4.0, alt: str = "") -> Iterator[Figure]:
+    """Yield a figure, sized in inches. Text added inside the block is never read as mathtext."""
+    with matplotlib.rc_context(
+        {
+            "text.parse_math": False,
+            "font.size": 9,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "legend.frameon": False,
+        }
+    ):
+        figure = Figure(figsize=(width, height), layout="constrained")
+        figure.set_label(alt)
+        yield figure
+        # Matplotlib makes most tick labels only when it draws.
+        figure.draw_without_rendering()
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
+    template = jinja2.Template(_TEMPLATE, autoescape=True, trim_blocks=True)
+    page = template.render(
+        title=title, sections=sections, png=lambda f: base64.b64encode(_png(f)).decode()
+    )
+    with replacing(path) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+
+
+def write_png(path: Path, figure: Figure) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(_png(figure))
+
+
+def _png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=_DOTS_PER_INCH)
+    return buffer.getvalue()
