@@ -1,0 +1,131 @@
+"""The host side of each CUDA variant: its grid, its scratch memory and its order of launches."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from topspark.backends.devices import Device, Launch
+from topspark.kernels.cuda import persistent, stepwise
+from topspark.kernels.cuda.layout import BALLOT_RING, QUAD, STATUS_WORDS, Networks, State, Work
+from topspark.profiling.timer import NoTimer, Timer
+
+_MAX_GRID_LANES = 65_535
+_BLOCKS_PER_MULTIPROCESSOR = 32
+
+
+class Tuning(NamedTuple):
+    """Launch settings. None changes a result; each has a default that suits the job."""
+
+    lanes: int | None = None  # Images in flight in inference.
+    threads: int | None = None  # Per block.
+    shared_bytes: int = persistent.SHARED_BYTES
+
+
+class Run(NamedTuple):
+    """One pass over `work` on the device."""
+
+    device: Device
+    timer: Timer
+    tuning: Tuning
+    learning: bool
+    timesteps: int  # The longest among the networks.
+    networks: Networks
+    work: Work
+
+    @property
+    def items(self) -> int:
+        return self.work.orders.shape[1] if self.learning else len(self.work.images)
+
+
+def run_persistent(run: Run) -> None:
+    _, neurons, inputs = run.networks.weights.shape
+    on_chip = persistent.placement(run.learning, neurons, inputs, run.tuning.shared_bytes)
+    # A thread for each quad; training also wants one for each lit input, to shorten its chain.
+    threads = _threads(run, max(-(-neurons // QUAD), 256 if run.learning else 64))
+    lanes = _lanes(run, 1)
+    kernel = persistent.persistent_kernel(run.learning, on_chip)
+    launch = Launch(kernel, (1, lanes), threads, (run.networks, run.work, _rows(run, 1, lanes)))
+    start = run.device.bind(launch)
+    if run.items:
+        with run.timer.span(launch.name):
+            start()
+
+
+def run_stepwise(run: Run, *, fused: bool, graph: bool) -> None:
+    quads = -(-run.networks.thetas.shape[1] // QUAD)
+    threads = _threads(run, 128)
+    slices = -(-quads // threads)
+    lanes = _lanes(run, slices)
+    drives = run.device.xp.empty((lanes, QUAD * quads), np.int32)
+    arguments = (stepwise.Launch(run.networks, run.work, _rows(run, slices, lanes), drives),)
+
+    def bound(kernel: Any) -> tuple[str, Callable[..., None]]:
+        launch = Launch(kernel, (slices, lanes), threads, arguments, (np.int32(0),))
+        return launch.name, run.device.bind(launch)
+
+    kernels = stepwise.stepwise_kernels(run.learning)
+    begin = bound(kernels["begin"])
+    each_step = [bound(kernel) for kernel in stepwise.kernels_of_a_step(run.learning, fused)]
+    end = bound(kernels["end"])
+
+    def one_round(timer: Timer) -> None:
+        steps = ((step, kernel) for step in range(run.timesteps) for kernel in each_step)
+        for step, (name, start) in ((0, begin), *steps, (0, end)):
+            with timer.span(name):
+                start(np.int32(step))
+
+    rounds = run.items if run.learning else -(-run.items // lanes)
+    if not (graph and rounds):
+        for _ in range(rounds):
+            one_round(run.timer)
+        return
+    replay = run.device.capture(partial(one_round, NoTimer()))
+    for _ in range(rounds):
+        with run.timer.span("train_graph" if run.learning else "infer_graph"):
+            replay()
+
+
+RUNGS: dict[str, Callable[[Run], None]] = {
+    "unfused": partial(run_stepwise, fused=False, graph=False),
+    "fused": partial(run_stepwise, fused=True, graph=False),
+    "graph": partial(run_stepwise, fused=True, graph=True),
+    "persistent": run_persistent,
+}
+
+
+def _threads(run: Run, wanted: int) -> int:
+    warp = run.device.warp
+    return run.tuning.threads or min(-(-wanted // warp) * warp, run.device.max_threads)
+
+
+def _lanes(run: Run, slices: int) -> int:
+    networks, neurons, inputs = run.networks.weights.shape
+    if run.learning:
+        return networks
+    lane_bytes = slices * (12 * inputs + 4 * len(run.work.tally.divisors)) + 10 * neurons
+    fitting = run.device.free_bytes() // 2 // lane_bytes
+    filling = run.device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
+    return max(1, min(run.tuning.lanes or filling, fitting, run.items, _MAX_GRID_LANES))
+
+
+def _rows(run: Run, slices: int, lanes: int) -> State:
+    _, neurons, inputs = run.networks.weights.shape
+    blocks, xp = slices * lanes, run.device.xp
+    traced_inputs, traced_neurons = (inputs, neurons) if run.learning else (1, 1)
+    return State(
+        status=xp.zeros((blocks, STATUS_WORDS), np.uint32),
+        scores=xp.empty((blocks, len(run.work.tally.divisors)), np.int32),
+        lit=xp.empty((blocks, inputs), np.uint16),
+        phases=xp.empty((blocks, inputs), np.uint32),
+        limits=xp.empty((blocks, inputs), np.int32),
+        pre_traces=xp.empty((blocks, traced_inputs), np.float32),
+        spikes=xp.empty((blocks, inputs), np.uint16),
+        potentials=xp.empty((lanes, neurons), np.float32),
+        refractory=xp.empty((lanes, neurons), np.uint16),
+        post_traces=xp.empty((lanes, traced_neurons), np.float32),
+        spike_counts=xp.empty((lanes, traced_neurons), np.uint16),
+        learners=xp.empty((lanes, traced_neurons), np.uint16),
+        ballots=xp.empty((lanes, BALLOT_RING), np.int64),
+    )

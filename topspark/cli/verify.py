@@ -1,0 +1,51 @@
+from typing import Any
+
+import click
+
+from topspark.cli import options as shared
+
+
+@click.command("verify")
+@shared.together(shared.data, shared.model, shared.compute, shared.json)
+def command(**options: Any) -> int:
+    """Compare every back end with the CPU's, bit for bit.
+
+    Spikes, potentials and traces are compared at every step, then weights, thetas and
+    predictions, over --presentations images (default 24). --backend or --variant picks one to
+    compare. The exit status is 1 on any difference.
+    """
+    from dataclasses import asdict
+
+    from topspark.backends.compute import simulating
+    from topspark.cli.output import print_json, print_table, progress_bars, tell
+    from topspark.parameters import checked_value
+    from topspark.verification import runnable_backends, standard_cases, verify
+
+    computes, skipped = runnable_backends()
+    chosen = shared.compute_from(options)
+    if chosen.backend != "auto" or chosen.variant:
+        ladder = [compute for compute in computes if compute.backend == chosen.backend == "cuda"]
+        computes, skipped = (ladder if ladder and not chosen.variant else [chosen]), []
+    settings = shared.settings_from(options)
+    images = max(1, checked_value("presentations", settings.pop("presentations", 24)))
+    cases = standard_cases(shared.dataset_from(options), options["preset"], images, **settings)
+    tell(*(f"Skipped: {reason}" for reason in skipped))
+    if simulating():
+        tell("CUDA runs in Numba's simulator, so the networks and images are tiny.")
+
+    checks = []
+    with progress_bars() as progress:
+        for check in verify(cases, computes):
+            checks.append(check)
+            progress("verify", len(checks), len(cases) * len(computes))
+    identical = not any(check.differences for check in checks)
+    if options["as_json"]:
+        details = {"checks": [asdict(check) for check in checks], "skipped": skipped}
+        print_json({"identical": identical, "simulated": simulating(), **details})
+    else:
+        rows = (
+            [c.case, f"{c.backend} {c.variant}", str(c.spikes), "\n".join(c.differences) or "same"]
+            for c in checks
+        )
+        print_table("Against one CPU thread", ["case", "back end", "spikes", "bits"], rows)
+    return 0 if identical else 1

@@ -1,0 +1,125 @@
+"""Runs one case on several back ends, and compares everything they compute, bit for bit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from topspark.backends.compute import Compute, simulating, why_no_cuda
+from topspark.backends.protocol import Array, Backend, Network, Trace
+from topspark.data import Dataset, from_arrays
+from topspark.model import Model
+from topspark.names import PRESETS, VARIANTS
+from topspark.parameters import CHOICES, Parameters
+from topspark.presets import preset_parameters
+from topspark.readout import ClassStatistics
+
+
+class Case(NamedTuple):
+    """The images are learned, then labelled with, then tested with and without early exit."""
+
+    networks: list[Network]
+    images: Array
+    labels: Array
+    classes: int
+
+
+@dataclass(frozen=True)
+class Check:
+    case: str
+    backend: str
+    variant: str
+    spikes: int  # With none, agreement would prove little.
+    differences: list[str]
+
+
+def case_from(dataset: Dataset, parameters: list[Parameters], images: int) -> Case:
+    shown = dataset.train.first(images)
+    assert shown.labels is not None
+    networks = [Model.untrained(dataset, p).network() for p in parameters]
+    return Case(networks, shown.images, shown.labels, len(dataset.info.classes))
+
+
+def observe(backend: Backend, case: Case) -> dict[str, Array]:
+    """Everything that the back end computes for the case, by name."""
+    engine, count = backend.load(case.networks), len(case.images)
+    parameters, weights, _ = case.networks[0]
+    shape = (count, parameters.timesteps, *weights.shape)
+
+    learning = Trace.blank(*shape, potentials=True, traces=True)
+    orders = np.stack([np.roll(np.arange(count), k) for k in range(len(case.networks))])
+    engine.train(case.images, orders, 1000, learning)
+    seen = {f"training {name}": array for name, array in learning._asdict().items()}
+    seen["weights"] = np.stack([network.weights for network in engine.networks()])
+    seen["thetas"] = np.stack([network.thetas for network in engine.networks()])
+
+    seen["class totals"] = totals = engine.label(case.images, case.labels, case.classes)
+    statistics = ClassStatistics(totals * 1.0, np.bincount(case.labels, None, case.classes) * 1.0)
+    readout = statistics.readout(parameters.readout)
+    early = readout._replace(exit_lead=float(np.max(readout.votes / readout.divisors)) / 2)
+    for stage, rule in (("inference", readout), ("early exit", early)):
+        trace = Trace.blank(*shape, potentials=True, traces=False)
+        responses = engine.infer(case.images, rule, trace)
+        seen |= {f"{stage} {name}": array for name, array in responses._asdict().items()}
+        seen |= {f"{stage} winners": trace.winners, f"{stage} potentials": trace.potentials}
+    return seen
+
+
+def differences(expected: dict[str, Array], actual: dict[str, Array]) -> list[str]:
+    """Compare bits, not values: a NaN must not pass, and neither must -0 for 0."""
+    found = []
+    for name, wanted in expected.items():
+        got = actual[name]
+        if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
+            found.append(f"{name}: {got.dtype}{got.shape}, not {wanted.dtype}{wanted.shape}")
+        elif len(wrong := np.argwhere(got.view(bits := f"u{got.itemsize}") != wanted.view(bits))):
+            at = tuple(wrong[0].tolist())
+            found.append(f"{name}: {len(wrong)} differ, first at {at}: {got[at]}, not {wanted[at]}")
+    return found
+
+
+def runnable_backends() -> tuple[list[Compute], list[str]]:
+    """Those that this machine can set against one CPU thread, and why any others are left out."""
+    found, skipped = [Compute("cpu", threads=3, batch_size=2)], []
+    if find_spec("torch"):
+        found.append(Compute("torch"))
+    else:
+        skipped.append("The torch back end needs its extra: pip install '.[torch]'.")
+    if reason := why_no_cuda():
+        skipped.append(reason)
+    else:
+        found += [Compute("cuda", variant) for variant in VARIANTS]
+    return found, skipped
+
+
+def standard_cases(
+    dataset: Dataset, preset: str | None, images: int, **settings: Any
+) -> dict[str, Case]:
+    """Both presets under both rules, unless the arguments name one."""
+    if simulating():
+        # A few of the pixels, and strong weights so that so few still cause spikes.
+        pixels = dataset.train.images[:100]
+        brightest = np.argsort(pixels.sum(0), kind="stable")[-9:]
+        dataset = from_arrays(pixels[:, brightest], np.arange(len(pixels)) % 2, hold_out=False)
+        tiny = {"neurons": 11, "timesteps": 8, "max_rate": 700, "weight_norm": 2.5}
+        images, settings = min(images, 3), tiny | settings
+    rules = [settings.pop("rule")] if "rule" in settings else CHOICES["rule"]
+    return {
+        f"{name} {rule}": case_from(
+            dataset, [preset_parameters(dataset, name, rule=rule, **settings)], images
+        )
+        for name in ([preset] if preset else PRESETS)
+        for rule in rules
+    }
+
+
+def verify(cases: dict[str, Case], computes: list[Compute]) -> Iterator[Check]:
+    for name, case in cases.items():
+        expected = observe(Compute("cpu", threads=1).open(), case)
+        spikes = sum(int((seen >= 0).sum()) for key, seen in expected.items() if "winners" in key)
+        for compute in computes:
+            backend = compute.open()
+            found = differences(expected, observe(backend, case))
+            yield Check(name, backend.name, backend.variant, spikes, found)
