@@ -79,12 +79,8 @@ def evaluate(
     def mean(values: Array) -> float | None:
         return float(values.mean()) if count else None
 
-    # An unknown label and a missing prediction are both -1, and are not a match.
-    answered = responses.predictions >= 0
     return Result(
-        accuracy=None
-        if test.labels is None
-        else mean(answered & (responses.predictions == test.labels)),
+        accuracy=test.accuracy(responses.predictions),
         silent_fraction=mean(responses.spikes == 0),
         mean_steps=mean(responses.steps),
         dead_fraction=float(np.mean(model.statistics.neuron_labels() == DEAD)),

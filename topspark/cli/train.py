@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     "--checkpoint-seconds", type=click.FloatRange(min=0), default=10.0, show_default=True,
     help="How often the state of training is saved to --out.",
 )  # fmt: skip
+@click.option(
+    "--validation-size", type=shared.COUNT,
+    help="Leave out so many training images, as `sweep` does. Give it again with --resume.",
+)  # fmt: skip
 @shared.together(shared.data, shared.model, shared.compute, shared.label_size, shared.test_size)
 @shared.together(shared.early_exit, shared.watts, shared.json)
 def command(out: Path | None, resume: Path | None, **options: Any) -> None:
@@ -36,7 +40,7 @@ def command(out: Path | None, resume: Path | None, **options: Any) -> None:
     if resume:
         model, dataset = _resumed(resume, options)
     else:
-        dataset = shared.dataset_from(options, seed=shared.seed_from(options))
+        dataset = _training_data(options, seed=shared.seed_from(options))
         parameters = preset_parameters(dataset, options["preset"], **shared.settings_from(options))
         model = Model.untrained(dataset, parameters)
     if options["dataset"] and out.exists() and out.resolve() == Path(options["dataset"]).resolve():
@@ -50,6 +54,13 @@ def command(out: Path | None, resume: Path | None, **options: Any) -> None:
     report(f"{dataset.info.name}, {model.parameters.neurons} neurons", result, options["as_json"])
 
 
+def _training_data(options: shared.Options, **source: Any) -> "Dataset":
+    from topspark.sweep.validation import set_aside
+
+    dataset, size = shared.dataset_from(options, **source), options["validation_size"]
+    return set_aside(dataset, size)[0] if size else dataset
+
+
 def _resumed(path: Path, options: shared.Options) -> tuple["Model", "Dataset"]:
     """The saved model, with a new length if one is given. Any other setting must be its own."""
     from dataclasses import asdict, replace
@@ -60,7 +71,7 @@ def _resumed(path: Path, options: shared.Options) -> tuple["Model", "Dataset"]:
     model = load_model(path)
     options["label_column"] = options["label_column"] or model.data.label_column
     source = shared.source_from(options, model.data)
-    dataset = shared.dataset_from(options, source, seed=model.data.hold_out_seed or 0)
+    dataset = _training_data(options, default=source, seed=model.data.hold_out_seed or 0)
     saved, settings = model.parameters, shared.settings_from(options)
     asked = saved.changed(**settings)
     if options["preset"]:

@@ -30,6 +30,13 @@ class Split:
             None if self.rows is None else self.rows[:count],
         )
 
+    def accuracy(self, predictions: NDArray[np.int32]) -> float | None:
+        """The share of right predictions, or None with no labels or no images."""
+        if self.labels is None or not len(self.labels):
+            return None
+        # An unknown label and a missing prediction are both -1, and are not a match.
+        return float(np.mean((predictions >= 0) & (predictions == self.labels)))
+
 
 @dataclass(frozen=True)
 class DataInfo:
