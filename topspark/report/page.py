@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import jinja2
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator, LogLocator, NullLocator
 
 from topspark.files import replacing
 
@@ -78,6 +80,15 @@ def drawing(width: float = 9.0, height: float = 4.0, alt: str = "") -> Iterator[
         yield figure
         # Matplotlib makes most tick labels only when it draws.
         figure.draw_without_rendering()
+
+
+def log_ticks(axes: Axes, which: str, ticks: Sequence[float] | None = None) -> None:
+    """A log scale on axis `x` or `y`, with plain numbers: the usual labels need mathtext."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    axis.set_major_locator(FixedLocator(ticks) if ticks else LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())
 
 
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:

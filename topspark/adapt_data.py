@@ -1,0 +1,80 @@
+"""The images that `adapt` runs on, and those from which it learns what to expect of each T."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from topspark.adapt_agent import part
+from topspark.data import DataInfo, Dataset, Split, load_dataset, load_samples
+from topspark.errors import TopSparkError
+from topspark.limits import require_memory
+from topspark.schedule import Shuffle
+
+_PROFILE_IMAGES = 10_000
+
+
+class Stream(NamedTuple):
+    images: Split
+    starts: dict[str, int]  # Where each data set begins.
+    tests: dict[str, Split]  # For a learner: each data set's test images, which it never sees.
+    notes: list[str]
+
+
+class Reader(NamedTuple):
+    """Loads data in the terms of a model that was trained on `info`."""
+
+    info: DataInfo
+    data_dir: Path | None = None
+    label_column: str | None = None
+
+    def stream(self, sources: Sequence[str], count: int | None, *, learn: bool) -> Stream:
+        """So many shuffled images of each source: training images to learn, or else test images."""
+        parts: list[Split] = []
+        starts, tests, notes = {}, {}, list[str]()
+        for source in sources:
+            if learn:
+                dataset = self._matching(source)
+                images, tests[source], told = dataset.train, dataset.test, dataset.notes
+            else:
+                images, told = load_samples(
+                    source, self.info, data_dir=self.data_dir, label_column=self.label_column
+                )
+            starts[source] = sum(len(earlier.images) for earlier in parts)
+            parts.append(_shuffled(images, count or len(images.images)))
+            notes += told
+        labels = [p.labels for p in parts if p.labels is not None]
+        joined = np.concatenate(labels) if len(labels) == len(parts) else None
+        images = Split(np.concatenate([p.images for p in parts]), joined)
+        return Stream(images, starts, tests, notes)
+
+    def training_sample(self, source: str) -> Split | None:
+        """Some of the images that the model learned from, if they are at hand."""
+        try:
+            dataset = self._dataset(self.info.name if self.info.builtin else source)
+        except TopSparkError:
+            return None
+        if dataset.info.fingerprint != self.info.fingerprint:
+            return None
+        return _shuffled(dataset.train, min(_PROFILE_IMAGES, len(dataset.train.images)))
+
+    def _dataset(self, source: str) -> Dataset:
+        column, seed = self.label_column or self.info.label_column, self.info.hold_out_seed or 0
+        return load_dataset(source, data_dir=self.data_dir, label_column=column, seed=seed)
+
+    def _matching(self, source: str) -> Dataset:
+        dataset = self._dataset(source)
+        for name in ("inputs", "columns", "classes"):
+            if getattr(dataset.info, name) != getattr(self.info, name):
+                raise TopSparkError(
+                    f"{source} has other {name} than {self.info.name}, which the model learned "
+                    "from. --learn needs the same, so train a new model for this data."
+                )
+        return dataset
+
+
+def _shuffled(images: Split, count: int) -> Split:
+    """Files often come sorted by class. A count past the end starts another pass."""
+    require_memory(2 * count * (images.images.shape[1] + 16), "The stream", "Use fewer --images.")
+    return part(images, Shuffle(0, len(images.images)).between(0, count))

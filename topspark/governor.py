@@ -1,0 +1,111 @@
+"""Picks T, image by image or batch by batch, to keep a deadline or a budget."""
+
+import math
+import statistics
+from collections import deque
+from collections.abc import Mapping
+
+from topspark.errors import TopSparkError
+
+# Under a deadline, a T may make this share of recent images later than the cheapest T would.
+# Stalls that no T escapes are thus not paid for in accuracy.
+_ADDED_LATENESS = 0.02
+_RECENT_RECORDS = 500
+# Under a budget, costs are averaged over about this share of the stream.
+_HORIZON = 0.02
+
+
+class Governor:
+    """Call `choose`, run some images at that T, and `record` what they cost.
+
+    `accuracies` and `costs` (per image) give what to expect of each T. Costs may be in any unit,
+    and need only be right in proportion: their level is learned from the records. Give either a
+    `deadline` for each image, or a `budget` for so many `images`. Both can be changed at any time.
+    """
+
+    def __init__(
+        self,
+        accuracies: Mapping[int, float],
+        costs: Mapping[int, float],
+        *,
+        deadline: float | None = None,
+        budget: float | None = None,
+        images: int | None = None,
+    ) -> None:
+        if not costs or accuracies.keys() != costs.keys():
+            raise TopSparkError("Give an accuracy and a cost for each T, and at least one T.")
+        if (deadline is None) == (budget is None) or (budget is not None and not images):
+            raise TopSparkError("Give either a deadline, or a budget and the number of images.")
+        limits = [limit for limit in (deadline, budget) if limit is not None]
+        if not all(value > 0 for value in limits) or not all(
+            0 < cost < math.inf for cost in costs.values()
+        ):
+            raise TopSparkError("Costs, deadlines and budgets must be positive numbers.")
+        self.deadline, self.budget = deadline, budget
+        self.spent = 0.0
+        self._images, self._done = images or 0, 0
+        self._costs = dict(costs)
+        # Measured over expected cost: a running mean, and the latest values.
+        self._level = 1.0
+        self._recent = deque([1.0], _RECENT_RECORDS)
+        self._ladder = _worthwhile(accuracies, costs, mixing=budget is not None)
+
+    @property
+    def allowance(self) -> float:
+        """What the next image may cost."""
+        if self.budget is None:
+            return self.deadline or 0.0
+        return (self.budget - self.spent) / max(1, self._images - self._done)
+
+    @property
+    def feasible(self) -> bool:
+        """Whether the cheapest T keeps the limit. If not, `choose` gives that T all the same."""
+        return self.expected_cost(self._ladder[0]) <= self.allowance
+
+    def expected_cost(self, timesteps: int) -> float:
+        level = statistics.median(self._recent) if self.budget is None else self._level
+        return level * self._costs[timesteps]
+
+    def choose(self) -> int:
+        """The most accurate T within the allowance.
+
+        What that leaves of a budget raises later allowances, until the next T fits. The stream
+        thus mixes two neighbouring T, ends on its budget, and has savings if the budget is cut.
+        """
+        fitting = [t for t in self._ladder if self.expected_cost(t) <= self.allowance]
+        if self.budget is None:
+            most = self._lateness(self._ladder[0]) + _ADDED_LATENESS
+            fitting = [t for t in fitting if self._lateness(t) <= most]
+        return fitting[-1] if fitting else self._ladder[0]
+
+    def record(self, timesteps: int, cost: float, images: int = 1) -> None:
+        """So many images at this T cost this much in all."""
+        if timesteps not in self._costs or images < 1 or not 0 <= cost < math.inf:
+            raise TopSparkError("Record a T that has a cost, 1 image or more, and a finite cost.")
+        level = cost / images / self._costs[timesteps]
+        self._level += (level - self._level) * images / max(images, _HORIZON * self._images)
+        self._recent.append(level)
+        self.spent += cost
+        self._done += images
+
+    def _lateness(self, timesteps: int) -> float:
+        highest = self.allowance / self._costs[timesteps]
+        return sum(level > highest for level in self._recent) / len(self._recent)
+
+
+def _worthwhile(
+    accuracies: Mapping[int, float], costs: Mapping[int, float], *, mixing: bool
+) -> list[int]:
+    """By rising cost, each T that beats all cheaper ones and, if `mixing`, any mix of two."""
+
+    def gain(cheap: int, dear: int) -> float:
+        return (accuracies[dear] - accuracies[cheap]) / (costs[dear] - costs[cheap])
+
+    ladder: list[int] = []
+    for t in sorted(costs, key=lambda t: (costs[t], -accuracies[t])):
+        if ladder and accuracies[t] <= accuracies[ladder[-1]]:
+            continue
+        while mixing and len(ladder) > 1 and gain(*ladder[-2:]) < gain(ladder[-1], t):
+            ladder.pop()
+        ladder.append(t)
+    return ladder

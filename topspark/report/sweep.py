@@ -1,0 +1,136 @@
+"""A sweep's results.csv and report.html, and the tables that the terminal shows too."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from topspark.data import csv_text
+from topspark.files import replacing
+from topspark.report import sweep_plots as plots
+from topspark.report.claims import claims, percent
+from topspark.report.page import Section, Table, write_page, write_png
+from topspark.report.paper import markdown, paper_figures
+from topspark.sweep import scores
+from topspark.sweep.scores import Cost, Scored, Setting
+from topspark.sweep.store import PHASES, Row, Store
+
+_METHOD = (
+    "Accuracy is on test images, as the mean and standard deviation over seeds. Scores and the "
+    "Pareto front use validation images, which touch neither weights nor labels. Latency and "
+    "energy are shares of the baseline's. A modelled one is the ratio of counted operations."
+)
+_MEASURES = ("accuracy", "validation_accuracy", "silent_fraction", "dead_fraction", "mean_steps")
+
+
+def write_report(store: Store) -> list[dict[str, Any]]:
+    """Write the files from what is stored, and return the rows of results.csv."""
+    rows = store.rows()
+    settings = scores.settings_of(rows)
+    records = _records(rows, settings)
+    with replacing(store.folder / "results.csv") as scratch:
+        cells = pd.DataFrame(records, dtype=object)
+        cells.map(lambda v: csv_text(v) if isinstance(v, str) else v).to_csv(scratch, index=False)
+
+    hardware = sorted({name for setting in settings for name in setting.timings})
+    timed_on = f"Timed on: {'; '.join(hardware) or 'nothing yet'}."
+    sections = [Section("Method", [_METHOD, timed_on])]
+    if failures := [[" ".join(r.run.arguments), r.outcome.error] for r in rows if r.outcome.error]:
+        sections.append(Section("Failed runs", [Table(["run", "error"], failures)]))
+    # Other presets and data, added to the folder later, show in the tables.
+    study = scores.having(settings, preset="paper") if store.is_paper() else []
+    if study:
+        found = claims(study)
+        sections += found
+        with replacing(store.folder / "claims.md") as scratch:
+            scratch.write_text(f"{timed_on}\n\n{markdown(found)}", "utf-8")
+    figures = paper_figures(study) if study else _grid_figures(settings)
+    for name, figure in figures.items():
+        sections.append(Section(str(figure.get_label()), [figure]))
+        if study:
+            write_png(store.folder / f"{name}.png", figure)
+    for family in scores.families(settings).values():
+        note = scores.baseline_note(scores.baseline_of(family))
+        sections.append(Section(family_title(family), [note, family_table(family)]))
+    write_page(store.folder / "report.html", "TopSpark sweep", sections)
+    return records
+
+
+def family_title(family: Sequence[Setting]) -> str:
+    return scores.described(family[0], ["dataset", "neurons", "rule"])
+
+
+def family_table(family: Sequence[Setting]) -> Table:
+    names = [*scores.varying(family, "timesteps"), "timesteps"]
+    return scored_table(scores.all_normalised(family, "infer"), names)
+
+
+def scored_table(scored: Sequence[Scored], names: Sequence[str]) -> Table:
+    rows = [
+        [
+            scores.described(setting, names),
+            str(len(setting.rows)),
+            f"{100 * setting.validation_accuracy:.1f}",
+            percent(setting),
+            _cost_cell(latency, "us"),
+            _cost_cell(energy, "uJ"),
+        ]
+        for setting, latency, energy in scored
+    ]
+    return Table(["setting", "seeds", "validation %", "test %", "latency", "energy"], rows)
+
+
+def _cost_cell(cost: Cost, micro_unit: str) -> str:
+    if cost.per_image is None:
+        return f"{cost.ratio:.3f} (modelled)"
+    source = "" if cost.source == "measured" else f", {cost.source}"
+    return f"{cost.ratio:.3f} ({1e6 * cost.per_image:,.1f} {micro_unit}{source})"
+
+
+def _grid_figures(settings: Sequence[Setting]) -> dict[str, Figure]:
+    if not settings:
+        return {}
+    panels = {family_title(family): family for family in scores.families(settings).values()}
+    return {
+        "accuracy": plots.accuracy(panels, "Accuracy against T"),
+        "cost": plots.cost(settings, "Latency and energy"),
+        "trade-off": plots.trade_off(panels, "Trade-off scores and the Pareto front"),
+    }
+
+
+def _records(rows: Sequence[Row], settings: Sequence[Setting]) -> list[dict[str, Any]]:
+    costs: dict[object, dict[str, Any]] = {}
+    for family in scores.families(settings).values():
+        baseline = scores.baseline_of(family)
+        costs |= {setting.run.setting(): _cost_columns(setting, baseline) for setting in family}
+    blank = dict.fromkeys(next(iter(costs.values()), ()))
+    return [
+        run.fields()
+        | {"seed": run.parameters["seed"]}
+        | {name: getattr(outcome, name) for name in _MEASURES}
+        | (blank if outcome.error else costs[run.setting()])
+        | {"state_sha256": outcome.state_sha256, "key": run.key, "error": outcome.error}
+        for run, outcome in rows
+    ]
+
+
+def _cost_columns(setting: Setting, baseline: Setting) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    where = scores.shared_hardware(setting, baseline) or next(iter(setting.timings), None)
+    timing = setting.timings[where] if where else None
+    for phase in PHASES:
+        _, latency, energy = scores.normalised(setting, baseline, phase)
+        columns |= {
+            f"{phase}_operations": setting.operations(phase),
+            f"{phase}_seconds": timing.seconds[phase] if timing else None,
+            f"{phase}_joules": timing.joules[phase] if timing else None,
+            f"{phase}_latency_ratio": latency.ratio,
+            f"{phase}_energy_ratio": energy.ratio,
+        }
+    return columns | {
+        "latency_source": latency.source,
+        "energy_source": energy.source,
+        "baseline_timesteps": baseline.fields["timesteps"],
+        "hardware": where,
+    }

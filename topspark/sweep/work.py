@@ -1,0 +1,126 @@
+"""What a worker does: train a batch of networks, then label, validate, test and count each."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from topspark.backends.compute import Compute
+from topspark.backends.cpu import CpuBackend
+from topspark.backends.protocol import Backend
+from topspark.data import Split
+from topspark.model import Model
+from topspark.parameters import Parameters
+from topspark.readout import DEAD
+from topspark.schedule import Progress, no_progress, train_together
+from topspark.simulator import Simulator
+from topspark.sweep.plan import Data, Run
+from topspark.sweep.store import Outcome
+
+Batch = Sequence[Run]
+
+SAMPLE_IMAGES = 256
+# Bounds a batch's memory at about a gigabyte.
+_BATCH_SYNAPSES = 2**26
+
+
+class Bench(NamedTuple):
+    """All that a worker needs besides its runs."""
+
+    data: dict[str, Data]
+    compute: Compute
+
+
+class Finished(NamedTuple):
+    key: str
+    outcome: Outcome
+    model: Model | None = None  # Only if it was asked for.
+
+
+def batches(runs: Iterable[Run], data: dict[str, Data], networks: int) -> list[Batch]:
+    """Groups of up to so many networks that can train together, with the longest work first."""
+    shapes: dict[tuple[str, int, int], dict[Parameters, list[Run]]] = {}
+    for run in sorted(runs, key=_effort, reverse=True):
+        p = Parameters(**run.parameters)
+        shapes.setdefault((run.data, p.neurons, p.presentations), {}).setdefault(p, []).append(run)
+    found: list[Batch] = []
+    for (name, neurons, _), by_network in shapes.items():
+        fitting = _BATCH_SYNAPSES // (neurons * data[name].dataset.info.inputs)
+        size, groups = max(1, min(networks, fitting)), list(by_network.values())
+        for start in range(0, len(groups), size):
+            found.append([run for group in groups[start : start + size] for run in group])
+    return sorted(found, key=lambda batch: _effort(batch[0]), reverse=True)
+
+
+def perform(
+    bench: Bench, batch: Batch, keep: Collection[str], progress: Progress = no_progress
+) -> Iterator[Finished]:
+    """Yield each run as it ends, with its model if its key is in `keep`. No failure escapes."""
+    left = list(batch)
+    try:
+        data, backend = bench.data[batch[0].data], bench.compute.open()
+        networks = list(dict.fromkeys(Parameters(**run.parameters) for run in batch))
+        untrained = [Model.untrained(data.dataset, parameters) for parameters in networks]
+        for model in train_together(untrained, data.dataset.train.images, backend, progress):
+            runs = [run for run in batch if Parameters(**run.parameters) == model.parameters]
+            for finished in _tested(model, runs, data, backend, progress):
+                left = [run for run in left if run.key != finished.key]
+                yield finished if finished.key in keep else finished._replace(model=None)
+    except Exception as error:
+        if len(batch) == 1:
+            yield failed(batch[0], error)
+        else:
+            for run in left:  # Alone, so that only the run at fault fails.
+                yield from perform(bench, [run], keep, progress)
+
+
+def failed(run: Run, error: BaseException) -> Finished:
+    return Finished(run.key, Outcome(error=f"{type(error).__name__}: {error}"))
+
+
+def _effort(run: Run) -> int:
+    images = run.parameters["presentations"] + sum(run.sizes.values())
+    return images * run.parameters["timesteps"] * run.parameters["neurons"]
+
+
+def _tested(
+    model: Model, runs: Batch, data: Data, backend: Backend, progress: Progress
+) -> Iterator[Finished]:
+    simulator = Simulator(model, backend)
+    simulator.label(data.labelling, progress=progress)
+    if any(run.early_exit for run in runs):
+        simulator.calibrate(data.labelling)
+    model = simulator.model
+    assert model.statistics
+    counted = _operations(model, data.validation.first(SAMPLE_IMAGES))
+    for run in runs:
+        validation, test = (
+            simulator.respond(split, early_exit=run.early_exit, progress=progress)
+            for split in (data.validation, data.test)
+        )
+        share_of_steps = float(validation.steps.mean()) / model.parameters.timesteps
+        outcome = Outcome(
+            accuracy=data.test.accuracy(test.predictions),
+            validation_accuracy=data.validation.accuracy(validation.predictions),
+            silent_fraction=float(np.mean(test.spikes == 0)),
+            dead_fraction=float(np.mean(model.statistics.neuron_labels() == DEAD)),
+            mean_steps=float(test.steps.mean()),
+            state_sha256=model.state_sha256(),
+            operations=counted | {"infer": counted["infer"] * share_of_steps},
+        )
+        yield Finished(run.key, outcome, model)
+
+
+def _operations(model: Model, sample: Split) -> dict[str, float]:
+    """Per image: input draws, synaptic additions, neuron updates and weight updates."""
+    p, count = model.parameters, len(sample.images)
+    training, inference = (CpuBackend(1).load([model.network()]) for _ in range(2))
+    training.train(sample.images, np.arange(count)[None], model.presented)
+    inference.infer(sample.images, None)
+    totals = {}
+    for phase, engine in {"train": training, "infer": inference}.items():
+        work = engine.counted_work()
+        learning = work["depressions"] + work["potentiations"] + work["normalisations"]
+        dynamics = (work["input_spikes"] + work["steps"]) * p.neurons
+        totals[phase] = (work["lit_inputs"] * p.timesteps + dynamics + learning) / count
+    return totals
