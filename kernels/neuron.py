@@ -36,13 +36,19 @@ def decayed_theta(c: Constants, theta: Float) -> Float:
 
 
 @rule
+def margin_bits(v: Float, threshold: Float) -> np.int32:
+    """The margin as an integer: negative below the threshold, and in the same order above it."""
+    return np.float32(v - threshold).view(np.int32)
+
+
+@rule
 def ballot(v: Float, threshold: Float, neuron: Int, spikes_so_far: Int) -> np.int64:
     """The key of a neuron at or above threshold. The largest wins, and 0 means that none crossed.
 
-    From the top: the margin (the bits of a non-negative float sort as integers), the inverted
-    index (so the lowest wins a tie), and the spike count that a win would give this neuron.
+    From the top: the margin, the inverted index (so that the lowest wins a tie),
+    and the spike count that a win would give this neuron.
     """
-    margin = np.int64(np.float32(v - threshold).view(np.int32))
+    margin = np.int64(margin_bits(v, threshold))
     inverted = LAST_INDEX - np.int64(neuron)
     return (margin << 32) | (inverted << 16) | (np.int64(spikes_so_far) + 1)
 

@@ -7,7 +7,7 @@ from ..constants import Constants
 from ..encoding import image_gain, input_phase, input_spikes, spike_limit
 from ..hashing import pixel_key, presentation_stream
 from .compiler import stage
-from .simd import LANES, TILE, append_nonzero, sum_rows
+from .simd import HALF_TILE, LANES, TILE, append_nonzero, sum_rows
 from .workspace import (
     ENCODE,
     IMAGES,
@@ -35,7 +35,7 @@ def load_image(c: Constants, pixels: Array, key: Int, space: Workspace) -> int:
     for slot in range(count):
         limits[slot] = pixels[lit[slot]]
     padded = round_up(count + 1, SLOT_GROUP)
-    for slot in range(count, padded):
+    for slot in range(np.uint64(count), np.uint64(padded)):
         lit[slot], limits[slot] = len(pixels), 0  # The zero row, which never spikes.
 
     squares, image_key = np.uint32(0), np.uint32(0)
@@ -78,7 +78,13 @@ def form_drives(
     _encode(c, lit_count, first_step, steps, space)
     charge(space, ENCODE)
     for tile in range(len(tiles)):
+        first = np.uint64(tile * TILE)
+        whole = (tile + 1) * TILE <= len(space.potentials)
         for row in range(steps):
             start, stop = space.bounds[row, 0], space.bounds[row, 1]
-            sum_rows(tiles[tile], space.offsets, start, stop, space.drives[row, tile * TILE :])
+            drives = space.drives[row, first:]
+            if whole:
+                sum_rows(tiles[tile], space.offsets, start, stop, drives, TILE)
+            else:
+                sum_rows(tiles[tile], space.offsets, start, stop, drives, HALF_TILE)
     charge(space, SYNAPSES)

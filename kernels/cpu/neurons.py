@@ -5,7 +5,7 @@ import numpy as np
 from ..arithmetic import Array, Int
 from ..buffers import Recording
 from ..constants import Constants
-from ..neuron import NO_WINNER, ballot, firing_threshold, integrate, winner_of
+from ..neuron import NO_WINNER, ballot, firing_threshold, integrate, margin_bits, winner_of
 from .compiler import stage
 from .simd import append_nonzero
 from .workspace import OUTPUT_SPIKES, STEPS, Workspace
@@ -51,22 +51,22 @@ def step_neurons(
 ) -> np.int64:
     """Integrate, reset those that crossed, and return the winning ballot, or 0."""
     potentials, thresholds, deaf_until = space.potentials, space.thresholds, space.deaf_until
-    crossed = False
+    signs = np.int32(-1)  # Stays negative while every margin is; cheaper than comparing.
     if step - last_spike_step > max(c.refractory, 1):
         # Most steps: no neuron is refractory or inhibited, so the loop needs no masks.
         for n in range(len(potentials)):
             v = integrate(c, potentials[n], drives[n], True, False)
             potentials[n] = v
-            crossed |= v >= thresholds[n]
+            signs = np.int32(signs & margin_bits(v, thresholds[n]))
     else:
         inhibiting = last_winner != NO_WINNER
         for n in range(len(potentials)):
             inhibited = inhibiting & (np.int32(n) != np.int32(last_winner))
             v = integrate(c, potentials[n], drives[n], deaf_until[n] < np.int32(step), inhibited)
             potentials[n] = v
-            crossed |= v >= thresholds[n]
+            signs = np.int32(signs & margin_bits(v, thresholds[n]))
     space.counts[STEPS] += 1
-    return _elect(c, step, space) if crossed else np.int64(0)
+    return _elect(c, step, space) if signs >= 0 else np.int64(0)
 
 
 @stage

@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 LANES = 8
 # The neurons whose sums are held in registers at once: two cache lines of each input's row.
 TILE = 64
+HALF_TILE = TILE // 2
 
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _WORDS = ir.VectorType(_I32, LANES)
@@ -71,9 +72,9 @@ def append_nonzero(_: Any, flags: Any, count: Any, out: Any, at: Any) -> Any:
     return types.int64(flags, types.int64, out, types.int64), generate
 
 
-@intrinsic
-def sum_rows(_: Any, tile: Any, offsets: Any, start: Any, stop: Any, out: Any) -> Any:
-    """Sum the rows of `tile` that begin at `offsets[start:stop]`, in pairs, into `out[:TILE]`.
+@intrinsic(prefer_literal=True)
+def sum_rows(_: Any, tile: Any, offsets: Any, start: Any, stop: Any, out: Any, width: Any) -> Any:
+    """Sum the rows of `tile` that begin at `offsets[start:stop]`, in pairs, into `out[:width]`.
 
     Two 15-bit rows add in 16 bits. Their sum is read as 32-bit words, which go into one total
     whole and into another shifted down; the low halves' total follows from those two. That
@@ -87,7 +88,7 @@ def sum_rows(_: Any, tile: Any, offsets: Any, start: Any, stop: Any, out: Any) -
         sixteen = _WORDS([16] * LANES)
         totals = {
             column: [cgutils.alloca_once_value(builder, _WORDS(None)) for _ in range(2)]
-            for column in range(0, TILE, 2 * LANES)
+            for column in range(0, width.literal_value, 2 * LANES)
         }
         with cgutils.for_range_slice(builder, args[2], args[3], _I64(2)) as (first, _):
             pair = [
@@ -110,7 +111,7 @@ def sum_rows(_: Any, tile: Any, offsets: Any, start: Any, stop: Any, out: Any) -
                 builder.store(sums, place, align=4)
         return context.get_dummy_value()
 
-    return types.none(tile, offsets, types.int64, types.int64, out), generate
+    return types.none(tile, offsets, types.int64, types.int64, out, width), generate
 
 
 @intrinsic

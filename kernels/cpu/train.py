@@ -42,6 +42,7 @@ from .workspace import (
     NORMALISED,
     POTENTIATED,
     SLOT_GROUP,
+    SYNAPSES,
     WINDOW,
     Workspace,
     charge,
@@ -171,7 +172,9 @@ def train(
             row = step % WINDOW
             if row == 0:
                 form_drives(c, tiles, lit_count, step, min(WINDOW, c.timesteps - step), space)
-            _redo_drives(weights, space.learners[:listed], row, space)
+            if listed:
+                _redo_drives(weights, space.learners[:listed], row, space)
+                charge(space, SYNAPSES)
             best = step_neurons(c, space.drives[row], step, last_spike_step, winner, space)
             winner = winner_of(best)
             record_neurons(record, shown, step, winner, space)

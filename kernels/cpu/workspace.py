@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arithmetic import Array, Int, rule
 from .compiler import stage
-from .simd import LANES, TILE, clock_ticks
+from .simd import HALF_TILE, LANES, clock_ticks
 
 # Steps whose input spikes and synaptic sums are formed together, ahead of the neurons.
 WINDOW = 32
@@ -69,7 +69,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
 
 def new_workspace(neurons: int, inputs: int) -> Workspace:
     slots = round_up(inputs + 1, SLOT_GROUP)
-    padded = round_up(neurons, TILE)
+    padded = round_up(neurons, HALF_TILE)
 
     def zeros(dtype: Any, *shape: int) -> Array:
         return aligned_zeros(shape, dtype)
