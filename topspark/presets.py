@@ -7,7 +7,7 @@ from topspark.errors import TopSparkError
 from topspark.names import PRESETS
 from topspark.parameters import Parameters
 
-STDP2_POTENTIATION = 0.06
+STDP2_POTENTIATION = 0.03
 
 
 def default_preset(dataset: Dataset) -> str:
