@@ -9,12 +9,11 @@ import numpy as np
 
 from topspark.adapt_agent import Agent, part
 from topspark.data import Split
-from topspark.governor import Governor
+from topspark.governor import MOST_LATE, Governor
 from topspark.schedule import Progress, no_progress
 from topspark.sweep.limit import Limit
 
 TOLERANCE = 0.02  # Of a budget.
-_MOST_LATE = 0.05  # A deadline is kept if the 95th percentile of latency meets it.
 _TIMESTEPS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 250)
 # A change of T costs as much as tens of images, and a batch is the most that a budget is missed by.
 _DECISIONS = 200
@@ -66,7 +65,7 @@ class Course:
             return found | {"joules": spent, "budget_used": used, "kept": used <= 1 + TOLERANCE}
         if self.terms.deadline:
             late = sum(step.late for step in self.steps) / last.end
-            return found | {"late_fraction": late, "kept": late <= _MOST_LATE}
+            return found | {"late_fraction": late, "kept": late <= MOST_LATE}
         return found | {"kept": True}
 
 
@@ -122,7 +121,7 @@ def run_stream(
     size = len(trial_images(stream).images) if terms.deadline else _batch_size(stream)
     limit = terms.budget or terms.deadline or math.inf
     kind = "budget" if terms.budget else "deadline"
-    costs = {t: float(seconds * terms.watts) for t, seconds in profile.seconds.items()}
+    costs = {t: seconds * terms.watts for t, seconds in profile.seconds.items()}
     governor = Governor(profile.accuracies, costs, images=total, **{kind: limit})
     course = Course(terms, infeasible_at=None if governor.feasible else 0)
     is_cut = terms.cut_to == 1

@@ -62,10 +62,11 @@ class Agent:
     def seconds_per_image(self, sample: Split, choices: Iterable[int]) -> dict[int, float]:
         """The fastest of a few trials at each T, on a copy of the model."""
         copy = self.fresh()
-        return {
-            t: min(copy.handle(sample, t)[1].sum() for _ in range(_TRIALS)) / len(sample.images)
-            for t in choices
-        }
+
+        def trial(timesteps: int) -> float:
+            return float(copy.handle(sample, timesteps)[1].sum()) / len(sample.images)
+
+        return {t: min(trial(t) for _ in range(_TRIALS)) for t in choices}
 
     def power(self, sample: Split, watts: float | None) -> tuple[float, str]:
         """Watts at this work, and their source. A sensor is far too slow to meter each image."""

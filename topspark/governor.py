@@ -1,5 +1,6 @@
 """Picks T, image by image or batch by batch, to keep a deadline or a budget."""
 
+import itertools
 import math
 import statistics
 from collections import deque
@@ -7,10 +8,13 @@ from collections.abc import Mapping
 
 from topspark.errors import TopSparkError
 
-# Under a deadline, a T may make this share of recent images later than the cheapest T would.
-# Stalls that no T escapes are thus not paid for in accuracy.
-_ADDED_LATENESS = 0.02
-_RECENT_RECORDS = 500
+# A deadline is kept if no more than this share of images is late. The governor aims lower.
+MOST_LATE = 0.05
+_LATE_AIM = 0.035
+# Stalls that even the cheapest T suffers are not paid for in accuracy.
+_LATE_BEYOND_CHEAPEST = 0.02
+# Delays are rare and need many records. A slowdown shows in a few.
+_RECENT_RECORDS, _LATEST_RECORDS = 500, 25
 # Under a budget, costs are averaged over about this share of the stream.
 _HORIZON = 0.02
 
@@ -45,9 +49,8 @@ class Governor:
         self.spent = 0.0
         self._images, self._done = images or 0, 0
         self._costs = dict(costs)
-        # Measured over expected cost: a running mean, and the latest values.
-        self._level = 1.0
-        self._recent = deque([1.0], _RECENT_RECORDS)
+        self._level = 1.0  # Measured over stated cost.
+        self._recent: deque[tuple[float, float]] = deque(maxlen=_RECENT_RECORDS)
         self._ladder = _worthwhile(accuracies, costs, mixing=budget is not None)
 
     @property
@@ -60,11 +63,7 @@ class Governor:
     @property
     def feasible(self) -> bool:
         """Whether the cheapest T keeps the limit. If not, `choose` gives that T all the same."""
-        return self.expected_cost(self._ladder[0]) <= self.allowance
-
-    def expected_cost(self, timesteps: int) -> float:
-        level = statistics.median(self._recent) if self.budget is None else self._level
-        return level * self._costs[timesteps]
+        return self._typical_level() * self._costs[self._ladder[0]] <= self.allowance
 
     def choose(self) -> int:
         """The most accurate T within the allowance.
@@ -72,10 +71,15 @@ class Governor:
         What that leaves of a budget raises later allowances, until the next T fits. The stream
         thus mixes two neighbouring T, ends on its budget, and has savings if the budget is cut.
         """
-        fitting = [t for t in self._ladder if self.expected_cost(t) <= self.allowance]
-        if self.budget is None:
-            most = self._lateness(self._ladder[0]) + _ADDED_LATENESS
-            fitting = [t for t in fitting if self._lateness(t) <= most]
+        level = self._typical_level()
+        slack = {t: self.allowance - level * self._costs[t] for t in self._ladder}
+        fitting = [t for t in self._ladder if slack[t] >= 0]
+        if self.budget is None and self._recent:
+            # A delay, such as a cold cache, is taken to be as long at any T.
+            delays = [measured - level * stated for measured, stated in self._recent]
+            late = {t: sum(delay > slack[t] for delay in delays) / len(delays) for t in slack}
+            most = max(_LATE_AIM, late[self._ladder[0]] + _LATE_BEYOND_CHEAPEST)
+            fitting = [t for t in fitting if late[t] <= most]
         return fitting[-1] if fitting else self._ladder[0]
 
     def record(self, timesteps: int, cost: float, images: int = 1) -> None:
@@ -84,13 +88,16 @@ class Governor:
             raise TopSparkError("Record a T that has a cost, 1 image or more, and a finite cost.")
         level = cost / images / self._costs[timesteps]
         self._level += (level - self._level) * images / max(images, _HORIZON * self._images)
-        self._recent.append(level)
+        self._recent.append((cost / images, self._costs[timesteps]))
         self.spent += cost
         self._done += images
 
-    def _lateness(self, timesteps: int) -> float:
-        highest = self.allowance / self._costs[timesteps]
-        return sum(level > highest for level in self._recent) / len(self._recent)
+    def _typical_level(self) -> float:
+        """A budget pays for stalls, so it takes the mean. A deadline takes the median."""
+        if self.budget is None and self._recent:
+            latest = itertools.islice(reversed(self._recent), _LATEST_RECORDS)
+            return statistics.median(measured / stated for measured, stated in latest)
+        return self._level
 
 
 def _worthwhile(

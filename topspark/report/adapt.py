@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from topspark.adapt import Course, best_fitting
 from topspark.report.page import drawing, log_ticks
 
-_SMOOTHED_BATCHES = 20
+_SMOOTHED_IMAGES = 1000
 
 
 def stream_figure(
@@ -57,5 +57,6 @@ def _draw(panels: list[Axes], course: Course, **style: Any) -> None:
         panels[1].plot(steps.end, steps.limit - steps.cost.cumsum(), **style)
     elif course.terms.deadline:
         panels[1].plot(steps.end, 1e6 * steps.cost / np.array(course.sizes()), **style)
-    running = steps.accuracy.astype(float).rolling(_SMOOTHED_BATCHES, min_periods=5).mean()
+    batches = max(1, min(_SMOOTHED_IMAGES // course.steps[0].end, len(steps) // 5))
+    running = steps.accuracy.astype(float).rolling(batches).mean()
     panels[-1].plot(steps.end, 100 * running, **style)

@@ -43,7 +43,7 @@ class ClusterWorkers:
             self._submit(_perform_all, batch, keep, priority=-place): batch
             for place, batch in enumerate(batches)
         }
-        for task in as_completed(list(tasks)):
+        for task in as_completed(list(tasks), loop=self._client.loop):
             batch = tasks.pop(task)  # Lets the worker free the batch's models.
             try:
                 ended = task.result()
