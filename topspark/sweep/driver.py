@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from topspark.energy import STATED
 from topspark.modelfile import load_model, save_model
 from topspark.schedule import Progress, no_progress
 from topspark.sweep.plan import Plan, Run
@@ -55,7 +56,7 @@ def time_missing(
         if here in timings and watts:
             seconds = timings[here].seconds
             joules: dict[str, float | None] = {k: watts * s for k, s in seconds.items()}
-            timings[here] = Timing(seconds, joules, "stated-watts")
+            timings[here] = Timing(seconds, joules, STATED)
         elif here not in timings and path.exists():
             try:
                 where, timing = workers.alone(timed, run, load_model(path), watts)

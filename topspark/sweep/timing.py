@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from llvmlite.binding import get_host_cpu_name
 
-from topspark.backends.compute import simulating
+from topspark.backends.protocol import Backend
 from topspark.data import Split
-from topspark.energy import energy_per_call
+from topspark.energy import card_of, energy_per_call
 from topspark.model import Model
+from topspark.profile.machine import machine
 from topspark.simulator import Simulator
 from topspark.sweep.plan import Run
 from topspark.sweep.store import Timing
@@ -24,7 +24,7 @@ _WINDOWS = 3
 def hardware(bench: Bench) -> str:
     """Timings compare only if this is equal."""
     backend = bench.compute.open()
-    return f"{_device_name(backend.name)}, {backend.name} {backend.variant}"
+    return f"{_device_name(backend)}, {backend.name} {backend.variant}"
 
 
 def timed(bench: Bench, run: Run, model: Model, watts: float | None) -> tuple[str, Timing]:
@@ -45,12 +45,9 @@ def timed(bench: Bench, run: Run, model: Model, watts: float | None) -> tuple[st
     return hardware(bench), Timing(seconds, joules, energy.source)
 
 
-def _device_name(backend: str) -> str:
-    if backend == "cuda" and not simulating():
-        import cupy
-
-        return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
-    return f"one {get_host_cpu_name()} core"
+def _device_name(backend: Backend) -> str:
+    found = machine(gpu=card_of(backend) is not None)["hardware"]
+    return found["gpu"] or f"one core of {found['cpu']}"
 
 
 def _fastest_window(work: Callable[[Split], object], sample: Split) -> tuple[Split, float]:

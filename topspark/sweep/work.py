@@ -11,7 +11,6 @@ from topspark.backends.protocol import Backend
 from topspark.data import Split
 from topspark.model import Model
 from topspark.parameters import Parameters
-from topspark.readout import DEAD
 from topspark.schedule import Progress, no_progress, train_together
 from topspark.simulator import Simulator
 from topspark.sweep.plan import Data, Run
@@ -103,7 +102,7 @@ def _tested(
             accuracy=data.test.accuracy(test.predictions),
             validation_accuracy=data.validation.accuracy(validation.predictions),
             silent_fraction=float(np.mean(test.spikes == 0)),
-            dead_fraction=float(np.mean(model.statistics.neuron_labels() == DEAD)),
+            dead_fraction=model.statistics.dead_fraction(),
             mean_steps=float(test.steps.mean()),
             state_sha256=model.state_sha256(),
             operations=counted | {"infer": counted["infer"] * share_of_steps},
