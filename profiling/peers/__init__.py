@@ -1,0 +1,1 @@
+"""Stand-alone scripts that time a trained network of ours in other simulators."""

@@ -1,0 +1,1 @@
+"""`topspark bench`: images a second on every back end, beside other simulators."""

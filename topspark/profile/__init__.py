@@ -1,0 +1,1 @@
+"""`topspark profile`, `kernels` and `compare`: the instruments, applied to our back ends."""

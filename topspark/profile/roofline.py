@@ -1,0 +1,80 @@
+"""Counted bytes and operations, set against ceilings that are measured on this machine."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from topspark.profile.work import SYNAPSE_BYTES, Work
+from topspark.profile.workload import Workload
+from topspark.profiling import cpu_ceilings, gpu_ceilings
+
+_L1_BYTES = 16 * 1024
+_SMALLEST_L2_BYTES = 64 * 1024
+_OVER_THE_CEILING = "over 100%: a nearer cache still held some of these rows"
+
+
+@dataclass(frozen=True)
+class Level:
+    """One level of memory: the bytes that must come from it, and how fast they could."""
+
+    name: str
+    bytes_per_image: float
+    bytes_per_s: float
+    ceiling_bytes_per_s: float
+    share: float
+    note: str | None
+
+
+@dataclass(frozen=True)
+class Roofline:
+    subject: str
+    operations_per_s: float  # Synaptic additions.
+    ceiling_operations_per_s: float
+    levels: list[Level]
+
+    @property
+    def nearest(self) -> Level:
+        return max(self.levels, key=lambda level: level.share)
+
+
+def roofline(
+    subject: str,
+    workload: Workload,
+    work: Work,
+    seconds_per_image: float,
+    threads: int | None,
+    *,
+    learning: bool = True,
+) -> Roofline:
+    """`threads` is None for a GPU. Without `learning`, only the synapses' bytes count."""
+    every_byte = work.row_bytes + learning * work.learning_bytes
+    weights = SYNAPSE_BYTES * workload.model.weights.size
+    if threads is None:
+        # A block reads each spike's row afresh, so every one may come from L2.
+        fetched, weights = work.row_bytes, weights * workload.networks
+    else:
+        fetched = work.distinct_row_bytes
+    weights = max(weights, _SMALLEST_L2_BYTES)
+    levels = []
+    for name, size, moved in (("L1", _L1_BYTES, every_byte), ("working set", weights, fetched)):
+        rate, ceiling = moved / seconds_per_image, _bandwidth(size, threads)
+        note = _OVER_THE_CEILING if rate > ceiling else None
+        levels.append(Level(name, moved, rate, ceiling, rate / ceiling, note))
+    operations = work.synaptic_operations["Effective_ACs"] / seconds_per_image
+    return Roofline(subject, operations, _integer_rate(threads), levels)
+
+
+def busy_threads(workload: Workload, threads: int) -> int:
+    """A network learns on one thread."""
+    return min(threads, workload.networks) if workload.mode == "train" else threads
+
+
+@cache
+def _bandwidth(size: int, threads: int | None) -> float:
+    if threads is None:
+        return gpu_ceilings.read_bandwidth(size)
+    return cpu_ceilings.read_bandwidth(size, threads)
+
+
+@cache
+def _integer_rate(threads: int | None) -> float:
+    return gpu_ceilings.integer_rate() if threads is None else cpu_ceilings.integer_rate(threads)

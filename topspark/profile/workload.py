@@ -1,0 +1,116 @@
+"""The work that `profile` and `bench` repeat: a trained network, learning or answering."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from topspark.backends.compute import Compute, why_no_cuda
+from topspark.backends.protocol import Array, Backend
+from topspark.data import Dataset, Split
+from topspark.energy import card_of
+from topspark.errors import TopSparkError
+from topspark.model import Model
+from topspark.names import VARIANTS
+from topspark.schedule import Progress, Shuffle, no_progress
+from topspark.simulator import Simulator
+
+_LABEL_IMAGES = 10_000
+_POOL_IMAGES = 60_000
+_LONGEST_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Workload:
+    model: Model
+    dataset: Dataset
+    mode: str  # `train` or `infer`.
+    early_exit: bool = False
+    networks: int = 1  # Copies, with seeds of their own, that train at once.
+
+    @cached_property
+    def images(self) -> Array:
+        """Shuffled, so that any stretch of them is a fair sample."""
+        data = self.dataset
+        images = (
+            data.test if self.mode == "infer" and len(data.test.images) else data.train
+        ).images
+        return images[Shuffle(0, len(images)).between(0, min(len(images), _POOL_IMAGES))]
+
+
+class Loaded:
+    """A workload on a back end. Calling it runs so many images through each network."""
+
+    def __init__(self, workload: Workload, backend: Backend, *, resident: bool = False) -> None:
+        """With `resident`, the images wait on the GPU and no call uploads them."""
+        model, self._workload = workload.model, workload
+        network = model.network()
+        parameters = network.parameters
+        seeds = [(parameters.seed + k) % 2**32 for k in range(workload.networks)]
+        self.engine = backend.load(
+            [network._replace(parameters=parameters.changed(seed=seed)) for seed in seeds]
+        )
+        device: Any = getattr(backend, "device", None)
+        self._xp = device.xp if resident else np
+        self._images = self._xp.asarray(workload.images)
+        self._shown = 0
+        self._readout = model.statistics and model.statistics.readout(parameters.readout)
+        if self._readout and workload.early_exit and model.exit_lead is not None:
+            self._readout = self._readout._replace(exit_lead=model.exit_lead)
+
+    def __call__(self, count: int) -> None:
+        """Each call goes on through the data: a network that relearns a few images goes quiet."""
+        total, networks = len(self._images), self._workload.networks
+        if self._workload.mode == "infer":
+            if count > total:
+                self._images = self._xp.tile(self._images, (-(-count // total), 1))
+            start = self._shown % (len(self._images) - count + 1)
+            self.engine.infer(self._images[start : start + count], self._readout)
+        else:
+            starts = self._shown + np.arange(networks)[:, None] * (total // networks)
+            orders = (starts + np.arange(count)) % total
+            self.engine.train(self._images, orders, self._workload.model.presented + self._shown)
+        self._shown += count
+
+
+def trained(
+    model: Model, dataset: Dataset, *, early_exit: bool, progress: Progress = no_progress
+) -> Model:
+    """Finish what training and labelling the model lacks. The CPU gives every back end's bits."""
+    simulator, labelling = Simulator(model, Compute("cpu")), dataset.train
+    stride = -(-len(labelling.images) // _LABEL_IMAGES)  # Files come sorted by class.
+    assert labelling.labels is not None
+    labelling = Split(labelling.images[::stride], labelling.labels[::stride])
+    if model.statistics is None:
+        simulator.train(dataset.train, progress)
+        simulator.label(labelling)
+    if early_exit and model.exit_lead is None:
+        simulator.calibrate(labelling)
+    return simulator.model
+
+
+def missing_backends() -> dict[str, str]:
+    """Those that cannot run here, with what each needs."""
+    reasons = {"cuda": why_no_cuda()}
+    if not find_spec("torch"):
+        reasons["torch"] = "The torch back end needs its extra: pip install '.[torch]'."
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def rungs(backend: str) -> tuple[str | None, ...]:
+    return VARIANTS if backend == "cuda" else (None,)
+
+
+def name_of(backend: Backend) -> str:
+    return f"{backend.name} {backend.variant}"
+
+
+def is_simulated(backend: Backend) -> bool:
+    return backend.name == "cuda" and not card_of(backend)
+
+
+def require_seconds(seconds: float) -> None:
+    if not 0 < seconds <= _LONGEST_SECONDS:
+        raise TopSparkError(f"--seconds must be above 0 and at most {_LONGEST_SECONDS}.")

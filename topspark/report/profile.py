@@ -1,0 +1,64 @@
+"""The three files of a profile."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from topspark.errors import TopSparkError
+from topspark.files import replacing, require_writable
+from topspark.profile.document import FILE_NAME
+from topspark.profile.session import Profile
+from topspark.profiling.perfetto import trace_events
+from topspark.report import profile_plots as plots
+from topspark.report.page import Section, Table, write_page
+from topspark.report.profile_network import raster_plot, weights_plot
+from topspark.report.profile_tables import headline, tables
+
+FILE_NAMES = (FILE_NAME, "trace.json", "report.html")
+_ROOFLINE = (
+    "L1 counts every spike's row of 16-bit weights, and the weights that learning changes. The "
+    "working set counts what must come from the level of memory that holds all the weights: on "
+    "the CPU, each spiking input's row once in a window of steps. Loops that do nothing but read "
+    "or add gave the ceilings, in this same run."
+)
+
+
+def prepare_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise TopSparkError(f"{folder} is a file. Give --out a folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in FILE_NAMES:
+        require_writable(folder / name)
+
+
+def write_profile(folder: Path, profile: Profile, document: dict[str, Any]) -> None:
+    summary, trace, page = (folder / name for name in FILE_NAMES)
+    write_page(page, headline(profile), _sections(profile, document))
+    events = trace_events(profile.tracks, profile.samples)
+    for path, value, indent in ((trace, events, None), (summary, document, 2)):
+        with replacing(path) as scratch:
+            scratch.write_text(json.dumps(value, indent=indent, allow_nan=False) + "\n")
+
+
+def _sections(profile: Profile, document: dict[str, Any]) -> list[Section]:
+    runs, table = profile.runs, tables(profile).get
+    facts = document["hardware"] | (document["sensor"] or {}) | document["versions"]
+    roofline = plots.roofline_plot(runs)
+    blocks: dict[str, list[Any]] = {
+        "Notes": document["notes"],
+        "Ladder": [plots.ladder_plot(runs), table("Runs")],
+        "Where the time goes": [
+            *(plots.breakdown_plot(runs), table("Kernels"), table("CPU stages, on one thread"))
+        ],
+        "Work per image": [table("Work per image")],
+        "Roofline": [_ROOFLINE, roofline, table("Bytes moved")] if roofline else [],
+        "Power and energy": [plots.power_plot(profile), table("Energy"), table("Metered windows")],
+        "Learned weights": [weights_plot(profile.workload.model)],
+        "Spikes, with learning off": [raster_plot(profile.workload)],
+        "Machine": [Table(["", ""], [[k, str(v)] for k, v in facts.items() if v is not None])],
+    }
+    return [
+        Section(heading, [block for block in section if block is not None])
+        for heading, section in blocks.items()
+        if section
+    ]

@@ -1,0 +1,18 @@
+"""Measured figures as short text. What was not measured is a dash."""
+
+import math
+
+_PREFIXES = dict(zip(range(-3, 5), ("n", "u", "m", "", "k", "M", "G", "T"), strict=True))
+
+
+def quantity(value: float | None, unit: str) -> str:
+    """Three digits and an SI prefix."""
+    if value is None:
+        return "-"
+    value = float(f"{value:.3g}")
+    power = max(-3, min(4, math.floor(math.log10(abs(value)) / 3))) if value else 0
+    return f"{value / 1000**power:.3g} {_PREFIXES[power]}{unit}".rstrip()
+
+
+def duration(seconds: float | None) -> str:
+    return quantity(seconds, "s")
