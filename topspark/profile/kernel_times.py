@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from topspark.backends.protocol import Array, Backend
+from topspark.backends.protocol import Array, Backend, on_host
 from topspark.profiling.noise import Summary, repeat_until_steady, summarise, timed
 from topspark.profiling.spans import DeviceSpanTimer, Span, SpanTimer, timing_of
 from topspark.profiling.timer import NoTimer
@@ -91,5 +91,5 @@ def time_transfers(device: Any, images: Array, answers: int, seconds: float) -> 
             copy_and_wait()
             return summarise(repeat_until_steady(lambda: timed(copy_and_wait), seconds / 2))
 
-    upload, download = steady(lambda: device.xp.asarray(images)), steady(results.get)
+    upload, download = steady(lambda: device.xp.asarray(images)), steady(lambda: on_host(results))
     return Transfers(images.nbytes, upload, results.nbytes, download)

@@ -41,7 +41,6 @@ _PASS_IMAGES = {
     "graph": (200, 10_000),
     "persistent": (2000, 100_000),
 }
-_COUNTED_IMAGES = 2000
 
 
 @dataclass
@@ -90,7 +89,8 @@ def pass_images(workload: Workload, backend: Backend) -> int:
     if is_simulated(backend):
         return 1
     p, cuda = workload.model.parameters, backend.name == "cuda"
-    usual = _PASS_IMAGES[backend.variant if cuda else backend.name][workload.mode == "infer"]
+    counts = _PASS_IMAGES.get(backend.variant if cuda else backend.name, _PASS_IMAGES["graph"])
+    usual = counts[workload.mode == "infer"]
     larger = max(1, p.timesteps / 30) * max(1, workload.model.weights.size / (400 * 784))
     return max(1, int(usual / larger))
 
@@ -106,7 +106,7 @@ def profile(
 ) -> Profile:
     """`seconds` bounds each measurement, though every one takes at least five passes."""
     require_memory(2 * (images or 0) * workload.images.shape[1], "A pass", "Use fewer --images.")
-    result = Profile(workload, count_work(workload, min(_COUNTED_IMAGES, len(workload.images))))
+    result = Profile(workload, count_work(workload))
     card = next(filter(None, map(card_of, backends)), None) if watts is None else None
     window = max(seconds, WINDOW_SECONDS)
 

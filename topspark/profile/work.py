@@ -12,6 +12,7 @@ from topspark.profile.workload import Loaded, Workload
 
 SYNAPSE_BYTES = 2
 _MASTER_BYTES = 4
+_COUNTED_IMAGES = 2000
 _RECORDED_VALUES = 2**23
 
 
@@ -34,7 +35,8 @@ class Work:
     learning_bytes: float  # A float32 read and a write for each weight update.
 
 
-def count_work(workload: Workload, images: int) -> Work:
+def count_work(workload: Workload) -> Work:
+    images = min(_COUNTED_IMAGES, len(workload.images))
     loaded = Loaded(workload, CpuBackend(threads=1))
     loaded(images)
     assert isinstance(loaded.engine, CpuEngine)

@@ -18,7 +18,7 @@ def _spread(summary: Summary | None) -> str:
     return figure(summary.spread if summary else None, ".1%")
 
 
-def _without_empty_columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+def without_empty_columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     kept = [k for k in range(len(header)) if any(row[k] != "-" for row in rows)]
     return Table([header[k] for k in kept], [[row[k] for k in kept] for row in rows])
 
@@ -40,7 +40,7 @@ def runs_table(runs: Sequence[Run]) -> Table:
                 duration(run.compile_seconds),
             ]
         )
-    return _without_empty_columns(header, rows)
+    return without_empty_columns(header, rows)
 
 
 def kernels_table(runs: Sequence[Run]) -> Table:
@@ -54,7 +54,7 @@ def kernels_table(runs: Sequence[Run]) -> Table:
         for run in runs
         for k in run.kernels
     ]
-    return _without_empty_columns([*header, "share", "energy per image"], rows)
+    return without_empty_columns([*header, "share", "energy per image"], rows)
 
 
 def stages_table(runs: Sequence[Run]) -> Table:
@@ -98,7 +98,7 @@ def roofline_table(runs: Sequence[Run]) -> Table:
         for roof in run.rooflines
         for level in roof.levels
     ]
-    return _without_empty_columns(
+    return without_empty_columns(
         ["", "from", "per image", "rate", "ceiling", "share", "note"], rows
     )
 
@@ -133,7 +133,7 @@ def energy_table(runs: Sequence[Run]) -> Table:
         ]
         for run in runs
     ]
-    return _without_empty_columns(["run", "per image", "above idle", "source", "per kernel"], rows)
+    return without_empty_columns(["run", "per image", "above idle", "source", "per kernel"], rows)
 
 
 def tables(profile: Profile) -> dict[str, Table]:
