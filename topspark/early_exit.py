@@ -6,7 +6,8 @@ import numpy as np
 
 from topspark.backends.protocol import Array, Engine, Readout
 
-# Half of the 0.3 points that early exit may cost, which leaves room for sampling error.
+# Half of the 0.3 points that early exit may cost: the labels came from these same images, so
+# they flatter it.
 ALLOWED_LOSS = 0.0015
 _IMAGES = 20_000
 # In units of one typical spike's whole vote.
@@ -14,18 +15,21 @@ _LEADS = (0.01, 0.25, 0.5, 0.75, 0.9, 1.25, 1.5, 1.75, 2.5, 3.5, 5, 8, 16)
 
 
 def calibrated_lead(engine: Engine, readout: Readout, images: Array, labels: Array) -> float:
-    """The smallest lead that costs at most ALLOWED_LOSS on these images, or infinity."""
+    """The smallest lead whose loss, plus two standard errors, is allowed; or infinity."""
     stride = -(-len(images) // _IMAGES) or 1  # Not the first so many: files come sorted by class.
     images, labels = images[::stride], labels[::stride]
 
-    def right(lead: float) -> int:
-        predictions = engine.infer(images, readout._replace(exit_lead=lead)).predictions
-        return int(np.count_nonzero(predictions == labels))
+    def right(lead: float) -> Array:
+        return engine.infer(images, readout._replace(exit_lead=lead)).predictions == labels
+
+    def is_safe(early: Array) -> bool:
+        lost, gained = int(np.sum(full & ~early)), int(np.sum(early & ~full))
+        return lost - gained + 2 * math.sqrt(lost + gained) <= ALLOWED_LOSS * len(images)
 
     worths = (readout.votes / readout.divisors).sum(1)
     if not worths.any() or not len(images):
         return math.inf
     spike = np.median(worths[worths > 0])
-    needed = right(math.inf) - ALLOWED_LOSS * len(images)
+    full = right(math.inf)
     leads = (float(np.float32(multiple * spike)) for multiple in _LEADS)
-    return next((lead for lead in leads if right(lead) >= needed), math.inf)
+    return next((lead for lead in leads if is_safe(right(lead))), math.inf)

@@ -70,7 +70,7 @@ class Parameters:
     v_threshold: float = -52.0
     inhibition: float = 120.0
     theta_plus: float = 1.0
-    theta_power: float = 0.7
+    theta_power: float = 0.5
     tau_membrane: float = 100.0
     tau_trace: float = 20.0
     tau_theta: float = 1e6

@@ -1,7 +1,11 @@
 """The two starting points for parameters: the paper's network, and ours."""
 
+import math
 from typing import Any
 
+import numpy as np
+
+from topspark.backends.protocol import Array, on_host
 from topspark.data import Dataset
 from topspark.errors import TopSparkError
 from topspark.names import PRESETS
@@ -33,19 +37,51 @@ def _paper(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
 
 
 def _tuned(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
+    """docs/tuned.md gives the reason for each rule, and what it adds."""
+    images, neurons, rate, rest = len(dataset.train.images), shape.neurons, 500, -65
+    input_norm = _typical_norm(dataset.train.images)
+    weight_norm = 0.38 * input_norm
+    # With only a handful of lit inputs, ten steps hold too few spikes to tell samples apart.
+    stretch = max(1, round(9 / input_norm**2))
+    timesteps = 10 * stretch
+    # What a neuron gains in a tenth of T from an image just like its weights. Potentials are set
+    # in this unit, so the first spike comes about a third of the way in, on any data.
+    gain = stretch * rate / 1000 * input_norm * weight_norm
+    length = min(round(12_000 * math.sqrt(neurons)), 640_000, 200 * images)
     return {
-        "timesteps": 10,
-        "presentations": 120_000,
-        "input_norm": 9.3,
-        "max_rate": 512,
+        "timesteps": timesteps,
+        "base_timesteps": timesteps,
+        "presentations": max(length, images),
+        "input_norm": input_norm,
+        "max_rate": rate,
         "spacing": "even",
+        "initial_weights": "images",
         "weight_metric": "l2",
-        "weight_norm": 5,
+        "weight_norm": weight_norm,
+        "v_rest": rest,
+        "v_reset": rest + 0.9 * gain,
+        "v_threshold": rest + 1.9 * gain,
+        "refractory": 1,
+        "inhibition": 20 * gain,
+        "theta_plus": 0.0006 * gain,
+        "tau_theta": 100 * neurons * timesteps,
+        "tau_trace": 3.5,
         "depression": 0,
+        "potentiation": 0.15,
+        "potentiation_halving": length // 20,
         "readout": "proportion",
-        "theta_plus": shape.neurons / 50,
-        "potentiation": 0.02,
     }
+
+
+def _typical_norm(images: Array) -> float:
+    """The L2 norm of the median image, once its brightest pixel is 1."""
+    sample = on_host(images[:: -(-len(images) // 2000)])
+    peaks = sample.max(1)
+    if not peaks.any():
+        return 1.0
+    # From integers, so that every machine gets the same parameters.
+    squares = np.einsum("ij,ij->i", sample, sample, dtype=np.int64)
+    return round(float(np.median(np.sqrt(squares[peaks > 0]) / peaks[peaks > 0])), 2)
 
 
 def compared_parameters(

@@ -69,7 +69,7 @@ class Run:
 
     def is_unreduced(self) -> bool:
         at_base = self.parameters["timesteps"] == self.parameters["base_timesteps"]
-        return at_base and not self.early_exit
+        return at_base and self.preset == "paper" and not self.early_exit
 
 
 class Plan(NamedTuple):

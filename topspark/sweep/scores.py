@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from topspark.parameters import Parameters
 from topspark.sweep.plan import Run
 from topspark.sweep.store import Row, Timing
 
@@ -99,7 +100,7 @@ def baseline_of(settings: Sequence[Setting]) -> Setting:
     if unreduced := [s for s in settings if s.run.is_unreduced()]:
         return min(
             unreduced,
-            key=lambda s: (s.run.preset != "paper", len(s.run.assignments), -s.fields["neurons"]),
+            key=lambda s: (len(s.run.assignments), -s.fields["neurons"]),
         )
     return max(settings, key=lambda s: s.operations("infer"))
 
@@ -110,8 +111,8 @@ def baseline_note(baseline: Setting) -> str:
     note = f"Latency and energy are relative to {name}, T={fields['timesteps']}."
     if baseline.run.is_unreduced():
         return note
-    missing = baseline.run.parameters["base_timesteps"]
-    return f"{note} The sweep has no baseline, so its costliest setting stands in: add T={missing}."
+    missing = f"add T={Parameters().base_timesteps} of preset paper"
+    return f"{note} The sweep has no baseline, so its costliest setting stands in: {missing}."
 
 
 def shared_hardware(setting: Setting, baseline: Setting) -> str | None:
