@@ -6,6 +6,7 @@ would go on running the old code. A digest of all kernel sources in the name pre
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,10 @@ def _digest() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
 
 
-def tied_to_sources(function: Callable[..., Any]) -> Callable[..., Any]:
+def cached_on_disk(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    """`jit(function)`, cached beside the source or, if that is read-only, in the user's cache."""
     function.__qualname__ = f"{function.__name__}_{_digest()}"
-    return function
+    dispatcher = jit(function)
+    with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
+        dispatcher.enable_caching()
+    return dispatcher

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from topspark.data import from_arrays as from_arrays
     from topspark.data import load_dataset as load_dataset
     from topspark.errors import TopSparkError as TopSparkError
+    from topspark.export import export_nir as export_nir
     from topspark.governor import Governor as Governor
     from topspark.jobs import Result as Result
     from topspark.jobs import evaluate as evaluate
@@ -40,6 +41,7 @@ _HOMES = {
     "TopSparkClassifier": "classifier",
     "TopSparkError": "errors",
     "evaluate": "jobs",
+    "export_nir": "export",
     "from_arrays": "data",
     "load_dataset": "data",
     "load_model": "modelfile",

@@ -6,9 +6,10 @@ from topspark.backends.packing import packed_constants
 from topspark.backends.protocol import Array, on_host
 from topspark.kernels.constants import unpack
 from topspark.kernels.encoding import CERTAIN, image_gain
+from topspark.model import Model
 from topspark.parameters import Parameters
 
-_SILENT, _DEAD, _SATURATED = 0.05, 0.25, 0.5
+_SILENT, _DEAD, _SATURATED, _ABOVE_GUESSING = 0.05, 0.25, 0.5, 0.02
 
 
 def saturated_fraction(parameters: Parameters, images: Array) -> float:
@@ -21,23 +22,29 @@ def saturated_fraction(parameters: Parameters, images: Array) -> float:
 
 
 def training_warnings(
-    parameters: Parameters, images: Array, silent: float | None, dead: float
+    model: Model, images: Array, silent: float | None, accuracy: float | None
 ) -> list[str]:
-    warnings = []
+    assert model.statistics
+    p, warnings = model.parameters, []
     if silent is not None and silent > _SILENT:
         warnings.append(
-            f"{silent:.0%} of the test images cause no spike. Raise --timesteps, or use --set to "
-            f"raise max_rate (now {parameters.max_rate:g}) or lower theta_plus (now "
-            f"{parameters.theta_plus:g})."
+            f"{silent:.0%} of the images cause no spike. Raise --timesteps, or use --set to raise "
+            f"max_rate (now {p.max_rate:g}) or lower theta_plus (now {p.theta_plus:.3g})."
         )
-    if dead > _DEAD:
+    if (dead := model.statistics.dead_fraction()) > _DEAD:
         warnings.append(
             f"{dead:.0%} of the neurons never fire. Use fewer --neurons, more --presentations or "
-            f"--label-size, or use --set to raise theta_plus (now {parameters.theta_plus:g})."
+            f"--label-size, or use --set to raise theta_plus (now {p.theta_plus:.3g})."
         )
-    if (saturated := saturated_fraction(parameters, images)) > _SATURATED:
+    if (saturated := saturated_fraction(p, images)) > _SATURATED:
         warnings.append(
             f"{saturated:.0%} of the lit inputs saturate: they spike in every step, so their "
-            f"values are lost. Use --set to lower max_rate (now {parameters.max_rate:g})."
+            f"values are lost. Use --set to lower max_rate (now {p.max_rate:g})."
+        )
+    guessing = model.statistics.images.max() / model.statistics.images.sum()
+    if not warnings and accuracy is not None and accuracy < guessing + _ABOVE_GUESSING < 1:
+        warnings.append(
+            f"Accuracy is no better than guessing the commonest class ({guessing:.0%}). Neurons "
+            "compare patterns, not totals: scale each column to 0..1, and add its 1 - x beside it."
         )
     return warnings

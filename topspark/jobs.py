@@ -18,7 +18,6 @@ from topspark.health import training_warnings
 from topspark.model import Model
 from topspark.modelfile import save_model
 from topspark.profiling.timer import KernelTime
-from topspark.readout import DEAD
 from topspark.schedule import Progress, no_progress
 from topspark.simulator import Simulator
 
@@ -83,7 +82,7 @@ def evaluate(
         accuracy=test.accuracy(responses.predictions),
         silent_fraction=mean(responses.spikes == 0),
         mean_steps=mean(responses.steps),
-        dead_fraction=float(np.mean(model.statistics.neuron_labels() == DEAD)),
+        dead_fraction=model.statistics.dead_fraction(),
         test_images=count,
         early_exit=early_exit,
         backend=backend.name,
@@ -150,7 +149,7 @@ def train(
         joules=sum(parts) if len(parts) == 2 else None,
         energy_source=result.energy_source if energy.joules is not None else energy.source,
         warnings=training_warnings(
-            model.parameters, dataset.train.images, result.silent_fraction, result.dead_fraction
+            simulator.model, dataset.train.images, result.silent_fraction, result.accuracy
         ),
     )
 

@@ -28,6 +28,9 @@ class ClassStatistics:
         """Each neuron's class, or DEAD if it never fired."""
         return np.where(self.spikes.any(1), self.mean_counts().argmax(1), DEAD).astype(np.int32)
 
+    def dead_fraction(self) -> float:
+        return float(np.mean(self.neuron_labels() == DEAD))
+
     def readout(self, kind: str) -> Readout:
         assigned = self.neuron_labels()[:, None] == np.arange(len(self.images))
         sizes = assigned.sum(0)

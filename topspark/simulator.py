@@ -7,7 +7,7 @@ import numpy as np
 
 from topspark.backends.compute import Compute, Job
 from topspark.backends.protocol import Array, Backend, Engine, Readout, Responses, Trace
-from topspark.data import Label, Split, class_indices, to_images
+from topspark.data import DataInfo, Label, Split, class_indices, to_images
 from topspark.early_exit import calibrated_lead
 from topspark.errors import TopSparkError
 from topspark.limits import MAX_PRESENTATIONS, require_memory
@@ -39,6 +39,17 @@ class Simulator:
     @property
     def model(self) -> Model:
         return self._synced().at_timesteps(self._timesteps)
+
+    @property
+    def data(self) -> DataInfo:
+        return self._model.data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the model alone: device memory and threads do not travel."""
+        return Simulator, (
+            self.model,
+            self._compute if isinstance(self._compute, Compute) else None,
+        )
 
     @property
     def backend(self) -> Backend:
@@ -93,7 +104,7 @@ class Simulator:
     ) -> None:
         """Gather class statistics with learning off, on top of a share `keep` of the old ones."""
         images, labels = self._labelled(x, y)
-        engine, classes = self._engine_for(images, inferences=len(images)), self._classes()
+        engine, classes = self._engine_for(images, inferences=len(images)), self.data.classes
         spikes = np.zeros((self._model.parameters.neurons, len(classes)))
         for start, stop in pieces(0, len(images), 256):
             spikes += engine.label(images[start:stop], labels[start:stop], len(classes))
@@ -126,7 +137,7 @@ class Simulator:
 
     def predict(self, x: Images, *, early_exit: bool = False) -> list[Label | None]:
         """The user's own labels, with None for an image that got no vote."""
-        names = (*self._classes(), None)  # Index -1 is the None.
+        names = (*self.data.classes, None)  # Index -1 is the None.
         return [names[k] for k in self.respond(x, early_exit=early_exit).predictions.tolist()]
 
     def spike_counts(self, x: Images) -> Array:
@@ -151,9 +162,6 @@ class Simulator:
         self._engine_for(images, inferences=len(images)).infer(images, None, trace)
         return trace
 
-    def _classes(self) -> tuple[Label, ...]:
-        return self._model.data.classes
-
     def _open(self, job: Job | None) -> Backend:
         return self._compute.open(job) if isinstance(self._compute, Compute) else self._compute
 
@@ -170,7 +178,7 @@ class Simulator:
 
     def _images(self, x: Images) -> Array:
         if not isinstance(x, Split):
-            return to_images(x, self._model.data)
+            return to_images(x, self.data)
         inputs = self._model.weights.shape[1]
         if x.images.shape[1:] != (inputs,) or x.images.dtype != np.uint8:
             raise TopSparkError(f"The model takes rows of {inputs} bytes, not {x.images.shape}.")
@@ -180,10 +188,10 @@ class Simulator:
         images = self._images(x)
         labels = x.labels if y is None and isinstance(x, Split) else None
         if y is not None:
-            labels = class_indices(y, self._model.data)
+            labels = class_indices(y, self.data)
         if labels is None or len(labels) != len(images):
             raise TopSparkError(f"This needs one label for each of the {len(images):,} images.")
-        if len(unknown := np.flatnonzero((labels < 0) | (labels >= len(self._classes())))):
+        if len(unknown := np.flatnonzero((labels < 0) | (labels >= len(self.data.classes)))):
             raise TopSparkError(f"Image {unknown[0]} has a label that is not among the classes.")
         return images, labels
 

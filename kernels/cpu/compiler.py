@@ -5,7 +5,7 @@ from typing import Any
 
 from numba import njit
 
-from ..sources import tied_to_sources
+from ..sources import cached_on_disk
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
@@ -14,6 +14,4 @@ stage = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, *
 
 def kernel(function: Callable[..., Any]) -> Any:
     """An entry point: cached on disk, and run without the GIL."""
-    return njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(
-        tied_to_sources(function)
-    )
+    return cached_on_disk(njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS), function)

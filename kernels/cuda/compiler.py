@@ -6,7 +6,7 @@ from typing import Any
 from numba import cuda
 
 from ..arithmetic import divide, mul, nearest_integer
-from ..sources import tied_to_sources
+from ..sources import cached_on_disk
 
 SIMULATED = bool(cuda.config.ENABLE_CUDASIM)
 MAX_THREADS = 512
@@ -31,13 +31,12 @@ def kernel(name: str, blocks_per_multiprocessor: int = 1) -> Callable[[Callable[
         function.__name__ = name
         if SIMULATED:
             return cuda.jit(function)
-        return cuda.jit(
-            tied_to_sources(function),
-            cache=True,
+        jit = cuda.jit(
             lineinfo=True,
             # Nothing is linked in, and without LTO a launch runs what `topspark kernels` shows.
             lto=False,
             launch_bounds=(MAX_THREADS, blocks_per_multiprocessor),
         )
+        return cached_on_disk(jit, function)
 
     return compile_lazily

@@ -37,14 +37,14 @@ def mapped_arrays(convert: Callable[[Any], Any], value: Any) -> Any:
 
 
 @contextmanager
-def _brisk_simulator() -> Iterator[None]:
+def _brisk_simulator(shared_array: Callable[[int, Any], Any]) -> Iterator[None]:
     """The simulator polls its threads, so each barrier waits out Python's switch interval."""
     from numba.cuda.simulator.kernelapi import FakeCUDAShared
 
     def one_array_per_line(self: Any, length: int, dtype: Any) -> Any:
         # The original looks and then stores, so two threads can get an array each.
         line = sys._getframe(1).f_lineno
-        return self._allocations.setdefault(line, np.empty(length, dtype))
+        return self._allocations.setdefault(line, shared_array(length, dtype))
 
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
@@ -76,10 +76,13 @@ class Device:
     def free_bytes(self) -> int:
         return 2**30
 
+    def shared_array(self, length: int, dtype: Any) -> Any:
+        return np.empty(length, dtype)
+
     @contextmanager
     def working(self) -> Iterator[None]:
         """Copies and launches go inside this block, and have ended when it does."""
-        with _brisk_simulator():
+        with _brisk_simulator(self.shared_array):
             yield
 
     def bind(self, launch: Launch) -> Callable[..., None]:

@@ -1,0 +1,64 @@
+"""Small networks that really spike, tie and learn, for comparing back ends."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from topspark.backends.protocol import Network
+from topspark.parameters import Parameters
+from topspark.verification import Case
+
+LIVELY = {"scaling": "direct", "max_rate": 600, "v_threshold": -63, "v_reset": -64.5}
+LIVELY |= {"refractory": 1, "inhibition": 1.5, "theta_plus": 0.3, "tau_theta": 200}
+LIVELY |= {"depression": 0.05, "potentiation": 0.2}
+TUNED_WAYS = {"spacing": "even", "weight_metric": "l2", "readout": "proportion"}
+TUNED_WAYS |= {"input_norm": 1.7, "potentiation_halving": 700}
+
+
+def make_case(neurons, inputs, images, networks=({},), **settings):
+    """`networks` holds each network's own settings. The last neuron is a twin of the first."""
+    random = np.random.RandomState(settings.get("seed", 0) % 1000)
+    pixels = random.randint(0, 256, (images, inputs)) * (random.rand(images, inputs) < 0.7)
+    pixels[0, 0] = 255
+    pixels[2::5] = 0
+    made = []
+    for own in networks:
+        weights = (random.rand(neurons, inputs) * min(1, 6 / inputs)).astype(np.float32)
+        weights[0] = np.minimum(1, 1.5 * weights[0])
+        weights[-1] = weights[0]
+        base = LIVELY | {"neurons": neurons, "weight_norm": min(3, inputs / 2)}
+        parameters = Parameters(**(base | settings | own)).scaled()
+        made.append(Network(parameters, weights, np.zeros(neurons, np.float32)))
+    return Case(made, pixels.astype(np.uint8), np.arange(images, dtype=np.int32) % 3, 3)
+
+
+def spikes_in(seen):
+    return int((seen["training winners"] >= 0).sum())
+
+
+def any_settings(most_timesteps):
+    def between(low, high):
+        return st.floats(low, high, allow_subnormal=False)
+
+    return st.fixed_dictionaries(
+        {
+            "timesteps": st.integers(1, most_timesteps),
+            "rule": st.sampled_from(["stdp1", "stdp2"]),
+            "seed": st.integers(0, 2**32 - 1),
+            "refractory": st.integers(0, 4),
+            "v_rest": between(-66, -62),
+            "v_threshold": between(-64, -60),
+            "inhibition": st.sampled_from([0, 0.7, 120]),
+            "theta_plus": between(0, 2),
+            "tau_membrane": between(0.5, 200),
+            "tau_trace": between(0.1, 50),
+            "tau_theta": between(0.1, 1e4),
+            "max_rate": between(100, 3000),
+            "input_norm": st.sampled_from([0, 0.9, 3.3]),
+            "spacing": st.sampled_from(["random", "even"]),
+            "depression": st.sampled_from([0, 1e-4, 0.3, 1]),
+            "potentiation": between(0, 1),
+            "potentiation_halving": st.sampled_from([0, 3, 977]),
+            "weight_metric": st.sampled_from(["l1", "l2"]),
+            "readout": st.sampled_from(["class", "proportion"]),
+        }
+    )

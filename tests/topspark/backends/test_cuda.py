@@ -1,0 +1,177 @@
+"""The real kernels and their host code, on a GPU or in the simulator.
+
+Numba chooses the simulator when it is imported, so without a GPU this file runs itself again in
+a process of its own.
+"""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from cases import TUNED_WAYS, any_settings, make_case, spikes_in
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from topspark.backends.compute import simulating, why_no_cuda
+from topspark.backends.pytorch import TorchBackend
+from topspark.names import VARIANTS
+from topspark.presets import preset_parameters
+from topspark.verification import case_from, differences, observe
+
+pytest.importorskip("numba_cuda")
+REFERENCE = TorchBackend(1, device="cpu")
+in_simulator = pytest.mark.skipif(not simulating(), reason="runs in the simulator's process")
+
+
+def backend(variant, device=None, **tuning):
+    from topspark.backends.cuda import CudaBackend
+
+    made = CudaBackend(variant, device=device)
+    made.tuning = made.tuning._replace(**tuning)
+    return made
+
+
+@pytest.mark.skipif(simulating() or not why_no_cuda(), reason="CUDA runs in this process")
+def test_in_the_simulator():
+    run = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", __file__],
+        env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert " passed" in run.stdout
+
+
+class TestKernels:
+    __test__ = not why_no_cuda()
+
+    @pytest.mark.parametrize("variant", VARIANTS)
+    @pytest.mark.parametrize(
+        ("rule", "ways"), [("stdp1", {}), ("stdp2", {}), ("stdp1", TUNED_WAYS)], ids=str
+    )
+    def test_equal_the_reference_over_several_blocks(self, variant, rule, ways):
+        case = make_case(13, 11, 4, timesteps=6, rule=rule, **ways)
+        expected = observe(REFERENCE, case)
+        assert spikes_in(expected) >= 4
+        assert expected["early exit steps"].min() < 6
+        assert differences(expected, observe(backend(variant, threads=2, lanes=3), case)) == []
+
+    @pytest.mark.parametrize("variant", ["fused", "persistent"])
+    def test_stdp2_updates_at_every_hundredth_step(self, variant):
+        case = make_case(6, 5, 1, timesteps=103, rule="stdp2", potentiation=0.05)
+        expected = observe(REFERENCE, case)
+        assert np.bincount(expected["training winners"].ravel() + 1)[1:].max() > 10
+        assert differences(expected, observe(backend(variant, threads=1), case)) == []
+
+    @settings(max_examples=24)
+    @given(st.sampled_from(VARIANTS), st.integers(1, 10), st.integers(1, 12), any_settings(6))
+    def test_equal_the_reference_for_any_parameters(self, variant, neurons, inputs, chosen):
+        case = make_case(neurons, inputs, 2, **chosen)
+        actual = observe(backend(variant, threads=1 + inputs % 2), case)
+        assert differences(observe(REFERENCE, case), actual) == []
+
+    @pytest.mark.parametrize(
+        "tuning",
+        [{"threads": 1, "lanes": 1}, {"threads": 5}, {"shared_bytes": 0}, {"shared_bytes": 300}],
+        ids=str,
+    )
+    def test_results_do_not_depend_on_the_launch(self, tuning):
+        case = make_case(10, 9, 3, timesteps=5)
+        actual = observe(backend("persistent", **tuning), case)
+        assert differences(observe(REFERENCE, case), actual) == []
+
+    @pytest.mark.parametrize("variant", ["graph", "persistent"])
+    def test_networks_with_other_settings_share_a_launch(self, variant):
+        networks = [{}, {"rule": "stdp2", "timesteps": 7}, {"seed": 5, "timesteps": 3} | TUNED_WAYS]
+        case = make_case(6, 9, 2, networks, timesteps=5)
+        assert differences(observe(REFERENCE, case), observe(backend(variant), case)) == []
+
+    def test_data_larger_than_free_memory_goes_in_chunks(self, monkeypatch):
+        case, small = make_case(6, 9, 5, timesteps=4), backend("persistent")
+        launched, bind = [], small.device.bind
+        monkeypatch.setattr(small.device, "free_bytes", lambda: 1200)
+        monkeypatch.setattr(small.device, "bind", lambda it: launched.append(it.name) or bind(it))
+        assert differences(observe(REFERENCE, case), observe(small, case)) == []
+        assert launched.count("train_persistent") > 1
+        assert launched.count("infer_persistent") > 3
+
+    def test_retuning_equals_loading_afresh(self):
+        case, other = make_case(6, 9, 2, timesteps=4), make_case(6, 9, 2, timesteps=7)
+        retuned = other.networks[0]._replace(thetas=np.arange(6, dtype=np.float32))
+        engine = backend("persistent").load(case.networks)
+        engine.retune(retuned.parameters, retuned.thetas)
+        expected = REFERENCE.load([retuned]).infer(case.images, None)
+        assert np.array_equal(engine.infer(case.images, None), expected)
+
+    @in_simulator
+    @pytest.mark.parametrize("variant", ["unfused", "fused", "persistent"])
+    @pytest.mark.parametrize("rule", ["stdp1", "stdp2"])
+    def test_have_no_races_and_meet_the_same_barriers(self, variant, rule):
+        from races import RaceCheckingDevice
+
+        case, device = make_case(14, 9, 4, timesteps=5, rule=rule), RaceCheckingDevice()
+        actual = observe(backend(variant, device, threads=2, lanes=2), case)
+        assert differences(observe(REFERENCE, case), actual) == []
+        assert device.races == set()
+
+    @in_simulator
+    @pytest.mark.parametrize("with_barrier", [False, True])
+    def test_the_race_detector_sees_a_missing_barrier(self, with_barrier):
+        from races import RaceCheckingDevice
+
+        from topspark.backends.devices import Launch, cuda
+
+        @cuda.jit
+        def swap(arrays):
+            from numba.cuda.simulator.kernel import _get_kernel_context
+
+            block = _get_kernel_context()
+            other = arrays[0][1 - block.threadIdx.x]
+            if with_barrier:
+                block.syncthreads()
+            arrays[0][block.threadIdx.x] = other
+
+        device = RaceCheckingDevice()
+        with device.working():
+            device.bind(Launch(swap, (1, 1), 2, ((np.arange(2),),)))()
+        assert device.races == (set() if with_barrier else {"write in swap against read in swap"})
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    ("preset", "rule"), [("paper", "stdp1"), ("paper", "stdp2"), ("tuned", "stdp1")]
+)
+@pytest.mark.parametrize("neurons", [400, 6400])
+def test_equal_the_reference_at_full_size(sample, variant, preset, rule, neurons):
+    parameters = preset_parameters(sample, preset, rule=rule, neurons=neurons)
+    case = case_from(sample, [parameters, parameters.changed(seed=1)], 12)
+    assert differences(observe(TorchBackend(1), case), observe(backend(variant), case)) == []
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("threads", [32, 96, 512])
+def test_a_long_training_ends_on_the_cpu_s_bits(sample, threads):
+    from topspark import Compute, Model, train
+
+    model = Model.untrained(sample, preset_parameters(sample, presentations=20_000))
+    _, expected = train(model, sample, Compute("cpu"))
+    _, actual = train(model, sample, backend("persistent", threads=threads))
+    assert (actual.state_sha256, actual.accuracy) == (expected.state_sha256, expected.accuracy)
+
+
+@pytest.mark.gpu
+def test_arrays_on_the_gpu_are_taken_where_they_are(sample, trained):
+    import cupy
+    import torch
+
+    from topspark import Compute, Simulator
+
+    expected = Simulator(trained, Compute("cpu")).predict(sample.test.images)
+    for images in (cupy.asarray(sample.test.images), torch.tensor(sample.test.images).cuda()):
+        simulator = Simulator(trained)
+        assert simulator.predict(images) == expected
+        assert simulator.backend.name == "cuda"

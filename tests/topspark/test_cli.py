@@ -1,0 +1,177 @@
+"""`run`, `train`, `infer` and `verify`, as a user calls them."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.datasets import load_digits
+
+from topspark import load_model
+from topspark.backends import compute
+from topspark.cli import COMMANDS
+
+SMALL = ("--neurons", 30, "--presentations", 600, "--label-size", 600, "--test-size", 200)
+CPU = ("--backend", "cpu")
+
+
+def test_run_prints_the_four_networks(cli):
+    runs = cli("run", *SMALL, *CPU, "--json").json["runs"]
+    shown = {
+        name: (run["parameters"]["timesteps"], run["parameters"]["refractory"])
+        for name, run in runs.items()
+    }
+    assert shown == {"baseline": (350, 5), "direct": (30, 5), "topspark": (30, 1), "tuned": (10, 1)}
+    result = runs["topspark"]
+    assert [kernel["name"] for kernel in result["kernels"]] == [
+        "cpu_train",
+        "cpu_label",
+        "cpu_infer",
+    ]
+    assert (result["joules"], result["backend"], result["mean_steps"]) == (None, "cpu", 30)
+    assert "NVML" in result["energy_source"]
+    assert f"{result['accuracy']:.2%}" in cli("run", *SMALL, *CPU).out
+
+
+def test_back_ends_train_to_the_same_state(cli, tmp_path):
+    command = (
+        "train",
+        "--out",
+        tmp_path / "m",
+        *SMALL,
+        "--presentations",
+        40,
+        "--json",
+        "--backend",
+    )
+    cpu, torch = cli(*command, "cpu").json, cli(*command, "torch").json
+    assert (cpu["state_sha256"], cpu["accuracy"]) == (torch["state_sha256"], torch["accuracy"])
+
+
+def test_infer_repeats_the_test_and_writes_predictions(cli, sample, tmp_path):
+    model, table = tmp_path / "m", tmp_path / "p.csv"
+    trained = cli(
+        "train", "--out", model, *SMALL, "--scaling", "direct", "--timesteps", 12, "--json"
+    ).json
+    tested = cli("infer", model, "--test-size", 200, "--predictions", table, "--json").json
+    written = pd.read_csv(table)
+    assert (
+        tested["accuracy"]
+        == trained["accuracy"]
+        == np.mean(written.prediction == sample.test.labels[:200])
+    )
+    assert written.prediction.isna().mean() >= tested["silent_fraction"] > 0
+
+
+def test_infer_at_another_t_with_stated_watts(cli, model_file):
+    result = cli("infer", model_file, *CPU, "--timesteps", 100, "--watts", 5, "--json").json
+    assert (result["mean_steps"], result["parameters"]["v_threshold"]) == (100, -57)
+    assert result["joules"] == pytest.approx(5 * 2000 / result["infer_images_per_s"])
+    assert result["energy_source"] == "stated-watts"
+
+
+def test_a_user_s_own_table_and_a_single_picture(cli, tmp_path):
+    x, y = load_digits(return_X_y=True)
+    names = np.array(list("abcdefghij"))[y]
+    pd.DataFrame(x).add_prefix("p").assign(Label=names).to_csv(tmp_path / "d.csv", index=False)
+    data = ("--dataset", tmp_path / "d.csv", "--json")
+    outcome = cli("train", "--out", tmp_path / "m", "--neurons", 100, *data)
+    assert "held out" in outcome.err
+    assert (outcome.json["parameters"]["spacing"], outcome.json["warnings"]) == ("even", [])
+    assert cli("infer", tmp_path / "m", *data).json["accuracy"] == outcome.json["accuracy"] >= 0.88
+    Image.fromarray(x[0].reshape(8, 8).astype(np.uint8)).save(tmp_path / "zero.png")
+    answer = cli("infer", tmp_path / "m", "--dataset", tmp_path / "zero.png", "--json").json
+    assert (answer["predictions"], answer["accuracy"]) == (["a"], None)
+
+
+@pytest.mark.parametrize("preset", ["paper", "tuned"])
+def test_a_longer_training_resumes_to_the_same_bits(cli, tmp_path, preset):
+    start = ("train", *SMALL, "--preset", preset, "--json", "--out")
+    whole = cli(*start, tmp_path / "whole", "--presentations", 9000).json
+    cli(*start, tmp_path / "part")
+    resumed = cli(*start, tmp_path / "rest", "--resume", tmp_path / "part", "--presentations", 9000)
+    assert resumed.json["state_sha256"] == whole["state_sha256"]
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+def test_a_stopped_training_resumes_to_the_same_bits(cli, tmp_path, how):
+    endless = ("--neurons", "20", "--presentations", "2e9", "--checkpoint-seconds", "0", *CPU)
+    command = [sys.executable, "-m", "topspark", "train", "--out", tmp_path / "m", *endless]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while not (tmp_path / "m").exists() and process.poll() is None:
+            time.sleep(0.02)
+        process.send_signal(how)
+        assert "Traceback" not in process.communicate()[1]
+    assert "--resume" in cli("infer", tmp_path / "m").err
+    length = ("--presentations", load_model(tmp_path / "m").presented + 500, "--json")
+    whole = cli("train", "--out", tmp_path / "whole", "--neurons", 20, *length).json
+    resumed = cli("train", "--resume", tmp_path / "m", *length).json
+    assert (resumed["state_sha256"], resumed["accuracy"]) == (
+        whole["state_sha256"],
+        whole["accuracy"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("--neurons", "many"), "neurons must be"),
+        (("--timesteps", 10**6), "65,535"),
+        (("--set", "rate"), "NAME=VALUE"),
+        (("--dataset", "nowhere.csv"), "nowhere.csv"),
+        (("--backend", "tpu"), "--backend"),
+        (("--backend", "cpu", "--variant", "graph"), "variants"),
+        (("--resume", "MODEL", "--neurons", 7), "neurons=100"),
+        (("--resume", "MODEL", "--presentations", 7), "16,000"),
+    ],
+)
+def test_a_mistake_gets_a_short_message_and_damages_nothing(cli, model_file, arguments, message):
+    before = model_file.read_bytes()
+    outcome = cli(
+        "train", "--out", model_file, *(model_file if a == "MODEL" else a for a in arguments)
+    )
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err
+    assert len(outcome.err.splitlines()) <= 2
+    assert model_file.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("missing", "advice"), [("find_spec", "[cuda]"), ("_driver_has_a_gpu", "driver")]
+)
+def test_cuda_says_what_to_install(cli, model_file, monkeypatch, missing, advice):
+    monkeypatch.setattr(compute, missing, lambda *_: None)
+    monkeypatch.setattr(compute, "why_no_cuda", compute.why_no_cuda.__wrapped__)
+    outcome = cli("infer", model_file, "--backend", "cuda")
+    assert outcome.status == 2
+    assert advice in outcome.err
+
+
+def test_verify_passes_and_notices_one_changed_bit(cli, monkeypatch):
+    command = ("verify", "--neurons", 20, "--presentations", 3, "--json")
+    assert cli(*command).json["identical"]
+    monkeypatch.setattr("topspark.backends.reference.decay_thetas", lambda p, thetas: thetas)
+    outcome = cli(*command, "--backend", "torch")
+    assert outcome.status == 1
+    assert "thetas" in outcome.out
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(cli, command):
+    assert f"topspark {command}" in cli(command, "--help").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [(["--help"], "numpy numba"), (["run", *CPU, *SMALL], "torch cupy numba.cuda pynvml pandas")],
+)
+def test_nothing_heavy_is_imported_until_asked(arguments, unwanted):
+    command = [sys.executable, "-X", "importtime", "-m", "topspark", *map(str, arguments)]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.split("|")[-1].strip() for line in log.splitlines()}
+    assert "click" in imported
+    assert imported.isdisjoint(unwanted.split())

@@ -1,0 +1,124 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from topspark import (
+    Compute,
+    Model,
+    Simulator,
+    TopSparkError,
+    evaluate,
+    from_arrays,
+    preset_parameters,
+    train,
+)
+from topspark.data import Split
+from topspark.kernels.cpu.infer import infer
+
+CPU = Compute("cpu")
+
+
+def test_it_learns_mnist(sample, trained):
+    result = evaluate(Simulator(trained, CPU), sample.test)
+    assert result.accuracy > 0.78
+    assert result.silent_fraction < 0.01
+
+
+def test_a_prediction_does_not_depend_on_its_row_or_array_type(sample, trained):
+    simulator, images = Simulator(trained, CPU), sample.test.images[:200]
+    expected = simulator.predict(images)
+    assert simulator.predict(images[::-1]) == expected[::-1]
+    assert simulator.predict(torch.tensor(images).reshape(-1, 28, 28).float()) == expected
+    assert simulator.predict(images[17]) == [expected[17]]
+    assert simulator.predict(images[:0]) == []
+    assert pickle.loads(pickle.dumps(simulator)).predict(images) == expected
+
+
+def test_a_silent_image_has_no_prediction_and_counts_as_wrong(trained):
+    simulator, blank = Simulator(trained, CPU), np.zeros((2, 784), np.uint8)
+    assert simulator.predict(blank) == [None, None]
+    result = evaluate(simulator, Split(blank, np.array([0, -1], np.int32)))
+    assert (result.accuracy, result.silent_fraction) == (0, 1)
+
+
+def test_recordings_and_counts_tell_the_same_story(sample, trained):
+    simulator, images = Simulator(trained, CPU), sample.test.images[:5]
+    trace, counts = simulator.record(images), simulator.spike_counts(images)
+    assert trace.potentials.shape == (5, 30, 100)
+    assert counts.sum(1).tolist() == simulator.respond(images).spikes.tolist()
+    image, step = np.nonzero(trace.winners >= 0)
+    assert len(image) == counts.sum() > 0
+    assert (trace.potentials[image, step, trace.winners[image, step]] == -60).all()
+
+
+def test_changing_t_rescales_thetas_without_drift_or_compiling(sample, trained):
+    simulator = Simulator(trained, CPU)
+    before, compiled = simulator.predict(sample.test), len(infer.signatures)
+    simulator.timesteps = 10
+    shorter = simulator.model
+    assert np.allclose(shorter.thetas, trained.thetas * (1 / 3) ** trained.parameters.theta_power)
+    assert simulator.predict(sample.test) == Simulator(shorter, CPU).predict(sample.test) != before
+    simulator.timesteps = 30
+    assert simulator.model.state_sha256() == trained.state_sha256()
+    assert (simulator.predict(sample.test), len(infer.signatures)) == (before, compiled)
+
+
+def test_online_learning_goes_on_at_the_present_t(sample, trained):
+    changed, fresh = Simulator(trained, CPU), Simulator(trained.at_timesteps(12), CPU)
+    changed.predict(sample.test.first(1))
+    changed.timesteps = 12
+    for simulator in (changed, fresh):
+        simulator.learn(sample.train.first(50))
+    assert changed.model.state_sha256() == fresh.model.state_sha256()
+    assert changed.model.presented == trained.presented + 50
+
+
+def test_early_exit_saves_steps_and_keeps_accuracy(sample, trained):
+    simulator = Simulator(trained, CPU)
+    full, early = (evaluate(simulator, sample.test, early_exit=flag) for flag in (False, True))
+    assert early.mean_steps < 0.8 * full.mean_steps
+    assert early.accuracy >= full.accuracy - 0.003
+    for compute in (Compute("cpu", batch_size=7), Compute("torch", batch_size=33)):
+        again = evaluate(Simulator(trained, compute), sample.test.first(200), early_exit=True)
+        assert np.array_equal(again.predictions, early.predictions[:200])
+
+
+def test_test_images_never_touch_the_model(sample):
+    parameters = preset_parameters(sample, "tuned", neurons=20, presentations=500)
+    other = replace(sample, test=Split(255 - sample.test.images, sample.test.labels))
+    a, b = (train(Model.untrained(data, parameters), data, CPU)[0] for data in (sample, other))
+    assert (a.state_sha256(), a.exit_lead) == (b.state_sha256(), b.exit_lead)
+    assert np.array_equal(a.statistics.spikes, b.statistics.spikes)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"max_rate": 5}, "cause no spike"),
+        ({"presentations": 300, "theta_plus": 0}, "never fire"),
+        ({"max_rate": 5000}, "lower max_rate"),
+    ],
+)
+def test_training_names_what_went_wrong(sample, settings, message):
+    parameters = preset_parameters(sample, **({"neurons": 50, "presentations": 2000} | settings))
+    _, result = train(Model.untrained(sample, parameters), sample, CPU, label_size=500)
+    assert message in " ".join(result.warnings)
+
+
+def test_mistakes_are_named(sample, trained):
+    with pytest.raises(TopSparkError, match="no labels"):
+        Simulator(replace(trained, statistics=None), CPU).predict(sample.test)
+    with pytest.raises(TopSparkError, match="784"):
+        Simulator(trained, CPU).predict(Split(np.zeros((1, 10), np.uint8), None))
+    with pytest.raises(TopSparkError, match="Image 1 has a label"):
+        Simulator(trained, CPU).label(sample.test.images[:2], [3, 11])
+
+
+def test_a_network_too_large_for_memory_is_refused_before_allocating(monkeypatch):
+    data = from_arrays(np.ones((2, 65_536)), [0, 1], hold_out=False)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 2**33}))
+    with pytest.raises(TopSparkError, match="fewer --neurons"):
+        Model.untrained(data, preset_parameters(data, neurons=65_536))

@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import click
+
+from topspark.cli import options as shared
+from topspark.errors import TopSparkError
+
+
+@click.command("export")
+@click.argument("file", type=shared.PATH)
+@click.option("--out", type=shared.PATH, help="Default: FILE, ending in .nir.")
+@shared.json
+def command(file: Path, out: Path | None, as_json: bool) -> None:
+    """Write a model as NIR, for other simulators."""
+    from topspark.cli.output import print_json, tell
+    from topspark.export import export_nir
+    from topspark.modelfile import load_model
+
+    model = load_model(file)
+    out = out or file.with_suffix(".nir")
+    if out.resolve() == file.resolve():
+        raise TopSparkError(f"The export would overwrite the model {file}. Give another --out.")
+    export_nir(model, out)
+    tell(f"Wrote {out}. NIR has no refractory period or single winner, so accuracy will differ.")
+    if as_json:
+        print_json({"out": str(out)})

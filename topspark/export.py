@@ -1,0 +1,68 @@
+"""The model as a NIR graph, for other simulators. docs/models.md says what is lost."""
+
+import json
+from itertools import pairwise
+from pathlib import Path
+
+import nir
+import numpy as np
+
+from topspark.errors import TopSparkError
+from topspark.files import replacing
+from topspark.limits import require_memory
+from topspark.model import Model
+
+STEP_SECONDS = 1e-3
+
+
+def nir_graph(model: Model) -> nir.NIRGraph:
+    """Input spikes go in and class votes come out. Sum the votes over T steps of 1 ms."""
+    if model.statistics is None:
+        raise TopSparkError(
+            "The model has no labels yet. Finish it with `topspark train --resume`."
+        )
+    p, weights, thetas = model.network()
+    neurons, inputs = weights.shape
+    require_memory(12 * neurons**2, "NIR's dense inhibition matrix", "Export a smaller network.")
+    readout = model.statistics.readout(p.readout)
+
+    def for_each_neuron(value: float | np.float32) -> np.ndarray:
+        return np.full(neurons, value, np.float32)
+
+    # With this tau, one Euler step leaks as ours does. It also divides the input by as much,
+    # which the weights make up for and not r, since some readers ignore r.
+    steps_of_memory = np.float32(-1 / np.expm1(-1 / p.tau_membrane))
+    inhibition = np.full((neurons, neurons), -p.inhibition * steps_of_memory, np.float32)
+    np.fill_diagonal(inhibition, 0)
+    nodes = {
+        "input": nir.Input(np.array([inputs])),
+        "synapses": nir.Linear(weights * steps_of_memory),
+        # Potentials count from rest, since simulators start their neurons at zero.
+        "neurons": nir.LIF(
+            tau=for_each_neuron(steps_of_memory * STEP_SECONDS),
+            r=for_each_neuron(1),
+            v_leak=for_each_neuron(0),
+            v_threshold=thetas + np.float32(p.v_threshold - p.v_rest),
+            v_reset=for_each_neuron(p.v_reset - p.v_rest),
+        ),
+        "inhibition": nir.Linear(inhibition),
+        "votes": nir.Linear((readout.votes / readout.divisors).T.astype(np.float32)),
+        "output": nir.Output(np.array([len(readout.divisors)])),
+    }
+    path = ["input", "synapses", "neurons", "inhibition", "neurons", "votes", "output"]
+    metadata = {
+        "dt": STEP_SECONDS,
+        "timesteps": p.timesteps,
+        "input_scale": model.data.scale,
+        "input_norm": p.input_norm,
+        "max_rate": p.max_rate,
+        "spacing": p.spacing,
+        "classes": json.dumps(model.data.classes),
+    }
+    return nir.NIRGraph(nodes, list(pairwise(path)), metadata)
+
+
+def export_nir(model: Model, path: str | Path) -> None:
+    graph = nir_graph(model)
+    with replacing(Path(path)) as scratch:
+        nir.write(scratch, graph)
