@@ -119,6 +119,7 @@ def _with_status(reading: Reading, samples: Sequence[Sample]) -> Reading:
         sm_mhz=float(np.median(sm)) if sm else None,
         memory_mhz=float(np.median(memory)) if memory else None,
         throttles=tuple(sorted(set().union(*throttles))) if throttles else None,
-        # Counted, because in a container NVML's process ids are not ours. One of them is us.
-        other_processes=max(0, max(processes) - 1) if processes else None,
+        # Counted, because in a container NVML's process ids are not ours. One of them is us,
+        # so an empty list is one that is hidden from us.
+        other_processes=max(processes) - 1 if any(processes) else None,
     )

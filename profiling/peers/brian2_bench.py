@@ -32,11 +32,11 @@ double count_image(double seconds, double windows) {
 """
 # Brian2 has no way to say that only one neuron fires in a step.
 _ELECTION = """
-inline bool wins(double margin, double time) {
+inline int wins(double margin, double time) {
     static double taken = -1;
-    if (margin < 0 || time == taken) return false;
+    if (margin < 0 || time == taken) return 0;
     taken = time;
-    return true;
+    return 1;
 }
 """
 _MOST_IMAGES = 10**9
@@ -49,8 +49,8 @@ def count_image(seconds: float, windows: float) -> float:
 
 
 @b2.implementation("cpp", _ELECTION)
-@b2.check_units(margin=1, time=b2.second, result=bool)
-def wins(margin: float, time: float) -> bool:
+@b2.check_units(margin=1, time=b2.second, result=1)
+def wins(margin: float, time: float) -> float:
     raise NotImplementedError("only the compiled program calls this")
 
 
@@ -78,7 +78,7 @@ def build(case: SimpleNamespace, per_image: Any) -> tuple[list[Any], Any]:
     neurons = b2.NeuronGroup(
         count,
         "".join(f"{name} : 1\n" for name in variables) + "active : 1 (linked)",
-        threshold="wins(v - v_threshold - theta, t)",
+        threshold="wins(v - v_threshold - theta, t) > 0",
         reset="v = v_reset\ndeaf = refractory\nfired = 1"
         + learning("\nx = 1\ntheta += theta_plus"),
     )

@@ -69,7 +69,7 @@ def run_peer(
             parameters=json.dumps(asdict(parameters)),
         )
         command = [python, script, case, "--mode", workload.mode, "--device", device]
-        command += ["--seconds", windows.seconds, "--windows", windows.count]
+        command += ["--seconds", windows.seconds, "--windows", windows.number]
         try:
             done = subprocess.run(
                 list(map(str, command)),
@@ -78,7 +78,7 @@ def run_peer(
                 errors="replace",
                 cwd=scratch,
                 env=os.environ | _ENVIRONMENT,
-                timeout=_SETUP_SECONDS + 2 * windows.seconds * windows.count,
+                timeout=_SETUP_SECONDS + 2 * windows.seconds * windows.number,
             )
         except subprocess.TimeoutExpired as error:
             raise PeerError(f"it had not ended after {error.timeout:.0f} s.") from None

@@ -22,7 +22,7 @@ _BATCHES = tuple(4**power for power in range(8))
 
 class Windows(NamedTuple):
     seconds: float = 1.0
-    count: int = 3
+    number: int = 3
 
 
 def images_per_second(
@@ -36,7 +36,7 @@ def images_per_second(
     most = max(1, _LARGEST_CALL_BYTES // (item_bytes * unit))
     images = unit * count_lasting(lambda units: run(units * unit), windows.seconds / 4, most)
     run(images)
-    rates = [window_rate(partial(run, images), windows.seconds) for _ in range(windows.count)]
+    rates = [window_rate(partial(run, images), windows.seconds) for _ in range(windows.number)]
     return summarise([rate * images * workload.networks for rate in rates])
 
 

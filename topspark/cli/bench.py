@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _BACKENDS = ("cpu", "cuda", "torch", "torch-compiled")
 _PEERS = ("brian2", "bindsnet")
 _MODES = ("train", "infer")
-_WHOLE_GRID = {
+_WHOLE_GRID: dict[str, list[Any]] = {
     "dataset": ["mnist", "fashion-mnist"],
     "neurons": [100, 400, 1600, 6400],
     "timesteps": [10, 30, 350],
@@ -77,7 +77,7 @@ def command(**options: Any) -> None:
     if options["as_json"]:
         print_json(
             machine(gpu=any(row.threads is None for row in suite.rows))
-            | {"window_seconds": plan.windows.seconds, "windows": plan.windows.count}
+            | {"window_seconds": plan.windows.seconds, "windows": plan.windows.number}
             | {"rows": list(map(asdict, suite.rows)), "crossovers": crossovers, "notes": notes}
         )
     else:
@@ -95,7 +95,8 @@ def _sizes(options: shared.Options) -> list[tuple["Size", "Dataset", "Parameters
     from topspark.bench.rows import Size
     from topspark.presets import default_preset, preset_parameters
 
-    grid = {k: options[k] or (v if options["full"] else [None]) for k, v in _WHOLE_GRID.items()}
+    defaults = _WHOLE_GRID if options["full"] else {}
+    grid = {name: options[name] or defaults.get(name, [None]) for name in _WHOLE_GRID}
     sizes = []
     for name in grid["dataset"]:
         dataset = shared.dataset_from(options | {"dataset": name})

@@ -49,7 +49,7 @@ def command(neurons: int, inputs: int, **options: Any) -> None:
     try:
         with progress_bars() as progress:
             compiled = compile_kernels(*chosen, neurons, inputs, progress)
-        rows = [
+        rows: list[dict[str, Any]] = [
             kernel.to_json()
             | ({"ptx": kernel.ptx} if options["ptx"] else {})
             | ({"sass": disassemble(kernel.cubin)} if options["sass"] else {})
@@ -65,8 +65,11 @@ def command(neurons: int, inputs: int, **options: Any) -> None:
             click.echo("\n".join(row[kind] for kind in listings))
     else:
         _print(f"Compiled for {neurons:,} neurons and {inputs:,} inputs", rows)
-        launched = [{"name": r["name"], "variant": r["variant"], **r["launched"]}
-                    for r in rows if r["launched"]]  # fmt: skip
+        launched = [
+            {"name": row["name"], "variant": row["variant"], **row["launched"]}
+            for row in rows
+            if row["launched"]
+        ]
         if launched:
             _print("As the driver loads them on this card", launched)
 

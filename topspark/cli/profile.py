@@ -46,8 +46,10 @@ def command(out: Path | None, once: bool, **options: Any) -> None:
         prepare_folder(out)
     with progress_bars() as progress:
         compile_seconds = [session.compile_for(workload, backend) for backend in backends]
-        job = {"early_exit": workload.early_exit, "progress": progress}
-        workload = replace(workload, model=trained(workload.model, workload.dataset, **job))
+        model = trained(
+            workload.model, workload.dataset, early_exit=workload.early_exit, progress=progress
+        )
+        workload = replace(workload, model=model)
         if not once:
             limits = {name: options[name] for name in ("images", "seconds", "watts")}
             profile = session.profile(workload, backends, progress=progress, **limits)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from topspark.backends.compute import why_no_cuda
 from topspark.backends.devices import Launch
-from topspark.backends.offline import argument_types, compile_ptx, launches_of
+from topspark.backends.offline import compile_ptx, launches_of
 from topspark.errors import TopSparkError
 from topspark.kernels.cuda.compiler import cuda
 from topspark.profiling.resources import ARCHITECTURES, Resources, assemble, occupancy
@@ -77,7 +77,7 @@ def compile_kernels(
 
 def as_launched(launch: Launch) -> dict[str, Any]:
     """The driver's own figures for the code that it loads on this card."""
-    loaded, card = launch.kernel.compile(argument_types(launch)), cuda.get_current_device()
+    loaded, card = launch.kernel.compile(launch.types()), cuda.get_current_device()
     blocks = loaded.max_cooperative_grid_blocks(launch.threads) // card.MULTIPROCESSOR_COUNT
     return {
         "registers": int(loaded.regs_per_thread),

@@ -22,7 +22,7 @@ class EnergyProfile:
 def stated_energy(watts: float, seconds: float, kernels: list[KernelProfile]) -> EnergyProfile:
     """`seconds` is the wall time per image. Fills in the kernels' joules."""
     for kernel in kernels:
-        kernel.joules_per_image = kernel.per_image and watts * kernel.per_image.median
+        kernel.joules_per_image = watts * kernel.per_image.median if kernel.per_image else None
     return EnergyProfile(STATED, watts * seconds, None, watts, None, "stated watts x its time")
 
 

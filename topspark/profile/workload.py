@@ -56,7 +56,7 @@ class Loaded:
         self._xp = device.xp if resident else np
         self._images = self._xp.asarray(workload.images)
         self._shown = 0
-        self._readout = model.statistics and model.statistics.readout(parameters.readout)
+        self._readout = model.statistics.readout(parameters.readout) if model.statistics else None
         if self._readout and workload.early_exit and model.exit_lead is not None:
             self._readout = self._readout._replace(exit_lead=model.exit_lead)
 

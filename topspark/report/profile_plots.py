@@ -10,6 +10,8 @@ from topspark.profile.session import Profile, Run
 from topspark.report.page import drawing, log_ticks
 from topspark.report.profile_units import duration
 
+_OUTSIDE = "host and transfers"
+
 
 def ladder_plot(runs: Sequence[Run]) -> Figure | None:
     rates = {run.name: 1 / run.wall_per_image.median for run in runs if run.wall_per_image}
@@ -36,17 +38,19 @@ def breakdown_plot(runs: Sequence[Run]) -> Figure | None:
         elif run.wall_per_image:
             parts = {k.name: k.per_image.median for k in run.kernels if k.per_image}
             outside = max(0, run.wall_per_image.median - sum(parts.values()))
-            bars[run.name] = parts | {"host and transfers": outside}
+            bars[run.name] = parts | {_OUTSIDE: outside}
     if not bars:
         return None
     with drawing(9, 1.7 + 0.4 * len(bars), "Each run's time by kernel or stage") as figure:
         axes, left = figure.subplots(), np.zeros(len(bars))
         totals = np.array([sum(parts.values()) for parts in bars.values()])
         labels = [f"{name}\n{duration(total)}" for name, total in zip(bars, totals, strict=True)]
-        for k, part in enumerate(dict.fromkeys(name for parts in bars.values() for name in parts)):
+        names = dict.fromkeys(name for parts in bars.values() for name in parts)
+        for k, part in enumerate(sorted(names, key=lambda name: name == _OUTSIDE)):
             shares = 100 * np.array([parts.get(part, 0) for parts in bars.values()]) / totals
-            hatch = "//" * (k >= 10) or None  # There are ten colours.
-            axes.barh(labels, shares, left=left, label=part, color=f"C{k}", hatch=hatch)
+            colour = "0.88" if part == _OUTSIDE else f"C{k}"
+            hatch = "//" if k >= 10 and part != _OUTSIDE else None  # There are ten colours.
+            axes.barh(labels, shares, left=left, label=part, color=colour, hatch=hatch)
             left += shares
         axes.set(xlim=(0, 100), xlabel="percent of the time per image")
         axes.invert_yaxis()
@@ -62,7 +66,7 @@ def roofline_plot(runs: Sequence[Run]) -> Figure | None:
     if not panels:
         return None
     intensities = np.geomspace(0.05, 20, 200)
-    with drawing(10, 3.8, "Roofline") as figure:
+    with drawing(10, 4.6, "Roofline") as figure:
         for axes, roofs in zip(
             figure.subplots(1, len(panels), squeeze=False)[0], panels.values(), strict=True
         ):
@@ -77,8 +81,9 @@ def roofline_plot(runs: Sequence[Run]) -> Figure | None:
                 axes.scatter([], [], c="grey", marker=marker, label=roof.subject)
             log_ticks(axes, "x", (0.1, 0.5, 2, 10))
             log_ticks(axes, "y")
+            axes.yaxis.set_major_locator(LogLocator())
             axes.set(xlabel="synaptic additions per byte", ylabel="billions a second")
-            axes.legend(fontsize=8, loc="lower right")
+            axes.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.16))
     return figure
 
 

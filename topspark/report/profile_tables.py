@@ -92,7 +92,7 @@ def roofline_table(runs: Sequence[Run]) -> Table:
         [
             *(roof.subject, level.name, quantity(level.bytes_per_image, "B")),
             *(quantity(rate, "B/s") for rate in (level.bytes_per_s, level.ceiling_bytes_per_s)),
-            *(f"{level.share:.1%}", level.note or "-"),
+            *(f"{level.share:.2%}", level.note or "-"),
         ]
         for run in runs
         for roof in run.rooflines

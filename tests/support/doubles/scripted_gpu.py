@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from contextlib import contextmanager
+from functools import cache
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import SimpleNamespace
@@ -119,6 +120,7 @@ def script_card(monkeypatch, **script):
     script_nvml(monkeypatch, **script)
 
     class Card(devices.Device):
+        xp = SimpleNamespace(**vars(np) | {"empty": np.zeros})  # No kernel fills in the answers.
         warp, max_threads = devices.Gpu.warp, devices.Gpu.max_threads
 
         def __init__(self):
@@ -144,5 +146,5 @@ def script_card(monkeypatch, **script):
     for module in (compute, machine, workload):
         monkeypatch.setattr(module, "why_no_cuda", lambda: None)
     for name in ("_bandwidth", "_integer_rate"):  # Keep scripted ceilings out of the caches.
-        monkeypatch.setattr(roofline, name, getattr(roofline, name).__wrapped__)
+        monkeypatch.setattr(roofline, name, cache(getattr(roofline, name).__wrapped__))
     return stream

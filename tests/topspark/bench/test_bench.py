@@ -1,0 +1,143 @@
+import itertools
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from doubles.scripted_gpu import script_card
+
+from topspark import Compute
+from topspark.bench import rates
+from topspark.bench.peers import PeerError, python_of, run_peer
+from topspark.bench.rows import Row, add_speedups, neuron_crossovers
+from topspark.profile.work import count_work
+from topspark.profile.workload import Workload
+
+SMALL = ("--neurons", 12, "--timesteps", 5, "--presentations", 100, "--seconds", 0.01)
+PEERS = Path(__file__).parents[3] / ".peers"
+
+
+def row(backend, rate, threads=None, job="infer", neurons=400):
+    return Row("mnist", "paper", neurons, 30, job, backend, "v", threads, rate, 0, 4)
+
+
+def test_ratios_are_to_rivals_on_the_same_hardware_job_and_size():
+    ours = [row("cpu", 100, 1), row("cpu", 180, 2), row("cuda", 5000)]
+    rivals = [row("brian2", 4, 1), row("bindsnet", 50), row("brian2", 1, 1, "train")]
+    add_speedups([*ours, *rivals, row("brian2", 9, 1, neurons=100)])
+    expected = [{"brian2 v": 25}, {"1 thread": 1.8}, {"bindsnet v": 100}]
+    assert [r.speedups for r in ours] == expected
+
+
+@pytest.mark.parametrize(
+    ("gpu", "expected"), [((1, 20, 20), 400), ((20, 1, 20), 1600), ((20, 20, 1), None)]
+)
+def test_the_crossover_is_where_the_gpu_stays_ahead_of_the_best_cpu(gpu, expected):
+    rows = []
+    for n, rate in zip((100, 400, 1600), gpu, strict=True):
+        rows += [row("cpu", 10, 2, neurons=n), row("cpu", 0.5, 1, neurons=n)]
+        rows.append(row("cuda", rate, neurons=n))
+    assert [found["from"] for found in neuron_crossovers(rows)] == [expected]
+
+
+def test_a_window_holds_whole_calls_and_lasts_its_time():
+    calls = []
+    assert rates.window_rate(lambda: calls.append(1), 10, itertools.count(0, 4).__next__) == 0.25
+    assert len(calls) == 3
+
+
+@pytest.mark.parametrize(("mode", "networks"), [("infer", 1), ("train", 3)])
+def test_a_rate_counts_the_images_that_really_ran(trained, sample, monkeypatch, mode, networks):
+    backend, shown = Compute("cpu", threads=2).open(), []
+    engines, load = [], backend.load
+    monkeypatch.setattr(backend, "load", lambda n: engines.append(load(n)) or engines[0])
+
+    def one_call_a_second(call, seconds):
+        before = engines[0].counted_work()["images"]
+        call()
+        shown.append(engines[0].counted_work()["images"] - before)
+        return 1
+
+    monkeypatch.setattr(rates, "window_rate", one_call_a_second)
+    workload = Workload(trained, sample, mode, networks=networks)
+    assert [rates.images_per_second(workload, backend, rates.Windows(0.1, 2)).median] * 2 == shown
+
+
+def fake_peer(folder, name, code):
+    python = folder / name / "bin" / "python"
+    python.parent.mkdir(parents=True)
+    python.write_text(f"#!/bin/sh\n{code}\n")
+    python.chmod(0o755)
+
+
+def test_a_run_beside_one_peer_that_answers_and_one_that_fails(cli, tmp_path):
+    answer = {"version": "1", "rates": [9, 10, 11], "spikes_per_image": 2.5, "settings": ""}
+    fake_peer(tmp_path, "brian2", f"echo chatter; echo '{json.dumps(answer)}'")
+    fake_peer(tmp_path, "bindsnet", "echo 'No module named cv2' >&2; exit 1")
+    options = ("--backend", "cpu", "--threads", "1, 2", "--early-exit", "--peers-dir", tmp_path)
+    printed = cli("bench", *SMALL, *options, "--json").json
+    rows = {(r["job"], r["backend"], r["threads"]): r for r in printed["rows"]}
+    assert list(rows) == [
+        *(("train", "cpu", 1), ("train", "brian2", 1), ("train many", "cpu", 2)),
+        *(("infer", "cpu", 1), ("infer", "cpu", 2), ("infer", "brian2", 1)),
+        *(("infer early exit", "cpu", 1), ("infer early exit", "cpu", 2)),
+    ]
+    ours = rows["infer", "cpu", 1]
+    assert ours["speedups"] == {"brian2 cpu": ours["images_per_s"] / 10}
+    assert rows["infer early exit", "cpu", 1]["spikes_per_image"] < ours["spikes_per_image"]
+    assert printed["notes"][-1].endswith("it failed (No module named cv2).")
+
+
+def test_a_peer_is_not_given_a_model_that_its_script_does_not_state(cli, tmp_path):
+    fake_peer(tmp_path, "brian2", "exit 1")
+    options = ("--preset", "tuned", "--backend", "cpu", "--peers", "brian2", "--mode", "infer")
+    status, out, err = cli("bench", *SMALL, *options, "--peers-dir", tmp_path)
+    assert (status, "mnist-sample, tuned, N=12, T=5" in out) == (0, True)
+    assert "only preset paper's" in err
+
+
+def test_a_scripted_card_gets_every_gpu_column(cli, monkeypatch):
+    pytest.importorskip("numba_cuda")
+    script_card(monkeypatch)
+    options = ("--backend", "cpu,cuda", "--variant", "persistent,graph", "--threads", 1)
+    printed = cli("bench", *SMALL, *options, "--peers", "none", "--json").json
+    rows = [r for r in printed["rows"] if r["backend"] == "cuda"]
+    assert [(r["job"], r["variant"], r["networks"]) for r in rows] == [
+        *(("train", "persistent", 1), ("train", "graph", 1), ("train many", "persistent", 2)),
+        *(("infer", "persistent", 1), ("infer", "graph", 1)),
+    ]
+    assert all(r["threads"] is None and r["resident_images_per_s"] for r in rows)
+    assert [c["measure"] for c in printed["crossovers"]] == ["neurons", "neurons", "images a call"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [("--neurons", "4,x"), ("--neurons", "9,70000"), ("--peers", "genn"), ("--seconds", 0)],
+)
+def test_mistakes_are_found_before_any_work(cli, options):
+    status, _, err = cli("bench", *options)
+    assert (status, len(err.splitlines())) == (2, 1)
+
+
+@pytest.mark.parametrize("peer", ["brian2", "bindsnet"])
+def test_an_installed_peer_spikes_as_we_do(trained, sample, peer):
+    try:
+        if python_of(peer, PEERS) == Path(sys.executable):
+            raise PeerError("only those of scripts/setup-peers are tested")
+    except PeerError as error:
+        pytest.skip(f"{peer}: {error}")
+    workload = Workload(trained, sample, "infer")
+    found = run_peer(peer, PEERS, workload, "cpu", rates.Windows(0.2, 2))
+    assert found["spikes_per_image"] == pytest.approx(count_work(workload).output_spikes, rel=0.15)
+
+
+@pytest.mark.gpu
+def test_the_compiled_reference_spikes_as_we_do_on_a_real_card(trained, sample):
+    pytest.importorskip("torch")
+    from topspark.bench.compiled_torch import CompiledTorchBackend
+
+    ours, compiled = (
+        backend.load([trained.network()]).infer(sample.test.images[:500], None).spikes
+        for backend in (Compute("cpu").open(), CompiledTorchBackend(1))
+    )
+    assert (ours == compiled).mean() > 0.98

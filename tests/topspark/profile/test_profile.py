@@ -1,0 +1,110 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from doubles.scripted_gpu import KERNEL_SECONDS, WATTS, script_card
+
+from topspark.names import VARIANTS
+from topspark.profile import session
+
+SMALL = ("--neurons", 12, "--timesteps", 5, "--presentations", 100, "--seconds", 0.02)
+
+
+def test_the_three_files_of_a_cpu_profile_with_a_users_name(cli, tmp_path):
+    data = tmp_path / "<img src=x> $a_$.npz"
+    np.savez(data, x=np.random.default_rng(0).integers(0, 256, (60, 20)), y=np.arange(60) % 3)
+    out, options = tmp_path / "new" / "folder", ("--backend", "cpu", "--watts", 10, "--json")
+    printed = cli("profile", *SMALL, "--dataset", data, "--out", out, *options).json
+    assert json.loads((out / "profile.json").read_text()) == printed
+    assert (printed["schema_version"], printed["versions"]["numpy"]) == (1, np.__version__)
+    (run,) = printed["runs"]
+    assert [(k["name"], k["calls"], k["share"]) for k in run["kernels"]] == [("cpu_infer", 1, 1)]
+    assert run["energy"]["source"] == "stated-watts"
+    assert run["energy"]["joules_per_image"] == 10 * run["wall_per_image"]["median"]
+    events = json.loads((out / "trace.json").read_text())["traceEvents"]
+    assert sum(e["ph"] == "X" for e in events) == run["kernels"][0]["per_call"]["samples"]
+    page = (out / "report.html").read_text()
+    assert "&lt;img src=x&gt; $a_$" in page
+    assert page.count("<img") == page.count('src="data:image/png') == 5
+    assert cli("compare", out, out / "profile.json", "--fail-on-regression").status == 0
+
+
+def test_a_saved_model_in_the_terminal_has_no_energy(cli, model_file):
+    options = ("--backend", "cpu", "--mode", "train", "--timesteps", 10, "--seconds", 0.02)
+    out = cli("profile", "--model", model_file, *options).out
+    assert "Training on mnist-sample, N=100, T=10" in out
+    assert "normalise" in out
+    assert "none: NVML meters only GPUs" in out
+
+
+@pytest.mark.parametrize(
+    ("options", "hint"),
+    [
+        (("--seconds", "nan"), "--seconds"),
+        (("--once", "--backend", "cpu"), "--once needs"),
+        (("--ladder", "--variant", "fused"), "--ladder"),
+        (("--mode", "train", "--early-exit"), "--early-exit"),
+        (("--out", __file__), "is a file"),
+    ],
+)
+def test_mistakes(cli, options, hint):
+    status, _, err = cli("profile", *options)
+    assert (status, hint in err, len(err.splitlines())) == (2, True, 1)
+
+
+def test_the_ladder_on_a_scripted_card(cli, monkeypatch, tmp_path):
+    pytest.importorskip("numba_cuda")
+    script_card(monkeypatch, processes=2)
+    monkeypatch.setattr(session, "WINDOW_SECONDS", 1.0)
+    options = ("--backend", "cuda", "--ladder", "--mode", "train", "--images", 2, "--json")
+    profile = cli("profile", *SMALL, *options, "--out", tmp_path).json
+    runs = dict(zip(VARIANTS, profile["runs"], strict=True))
+    calls = {v: {k["name"]: k["calls"] for k in run["kernels"]} for v, run in runs.items()}
+    assert calls["fused"] == {"train_begin": 2, "train_step": 10, "train_end": 2}
+    assert calls["persistent"] == {"train_persistent": 1}
+    step, (graph,) = runs["fused"]["kernels"][1], runs["graph"]["kernels"]
+    assert step["share"] == pytest.approx(5 / 7, rel=1e-3)
+    assert graph["per_call"]["median"] == pytest.approx(7 * KERNEL_SECONDS, rel=1e-3)
+    assert runs["graph"]["transfers"]["upload_bytes"] == 2 * 784
+    assert runs["graph"]["energy"]["watts"] == pytest.approx(WATTS, rel=0.15)
+    assert "cuda graph: Other processes on the card: 1. They count too." in profile["notes"]
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    power, steps = ([e["ts"] for e in events if e["name"] == n] for n in ("power", "train_step"))
+    assert min(power) < min(steps) < max(steps) < max(power)
+
+
+def test_one_launch_mode_adds_no_kernel_of_its_own(cli, monkeypatch):
+    pytest.importorskip("numba_cuda")
+    stream = script_card(monkeypatch)
+    printed = cli("profile", *SMALL, "--backend", "cuda", "--once", "--images", 9).json
+    assert printed == {"launches": {"persistent": {"infer_persistent": 1}}}
+    assert stream.log[-3:] == ["start", ("infer_persistent", "infer_persistent"), "stop"]
+
+
+def test_the_simulator_gives_counts_and_no_measurement(cli, tmp_path):
+    pytest.importorskip("numba_cuda")
+    command = [sys.executable, "-m", "topspark", "profile", *map(str, SMALL), "--variant", "fused"]
+    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}
+    subprocess.run([*command, "--watts", "5", "--out", tmp_path], env=environment, check=True)
+    (run,) = json.loads((tmp_path / "profile.json").read_text())["runs"]
+    assert [(k["calls"], k["per_call"]) for k in run["kernels"]] == [
+        (1, None),
+        (5, None),
+        (1, None),
+    ]
+    assert run["wall_per_image"] is run["compile_seconds"] is None
+    assert run["energy"]["joules_per_image"] is None
+    assert "holds no times" in cli("compare", tmp_path, tmp_path).err
+
+
+@pytest.mark.gpu
+def test_a_real_profile_has_launches_transfers_and_energy(cli):
+    (run,) = cli("profile", "--backend", "cuda", "--seconds", 0.2, "--json").json["runs"]
+    (kernel,) = run["kernels"]
+    assert kernel["launch"]["median"] > 0
+    assert kernel["unheld_calls"] == 0
+    assert 0 < kernel["per_image"]["median"] < run["wall_per_image"]["median"]
+    assert run["energy"]["source"] == "nvml" or "MIG" in run["energy"]["source"]
