@@ -33,7 +33,7 @@ def kernel(name: str, blocks_per_multiprocessor: int = 1) -> Callable[[Callable[
             return cuda.jit(function)
         jit = cuda.jit(
             lineinfo=True,
-            # Nothing is linked in, and without LTO a launch runs what `topspark kernels` shows.
+            # Nothing is linked in, and without LTO a launch starts from the PTX that tests check.
             lto=False,
             launch_bounds=(MAX_THREADS, blocks_per_multiprocessor),
         )

@@ -63,25 +63,20 @@ def summed_inputs(b: Block, first: np.uint32, step: Int) -> tuple[Int, Int, Int,
 
 
 @stage
-def _step_neuron(
-    b: Block, work: Work, item: np.uint32, step: Int, n: np.uint32, drive: np.int32
-) -> None:
-    """Integrate; at or above threshold, reset and stand for election."""
-    s = b.state
-    last_winner = winner_of(s.ballots[ballot_slot(step - 1)])
+def _step_neuron(b: Block, n: np.uint32, drive: np.int32, last_winner: np.int32) -> np.int64:
+    """Integrate. At or above threshold, reset and return a ballot."""
+    s, own_ballot = b.state, np.int64(0)
     inhibited = last_winner != NO_WINNER and last_winner != np.int32(n)
     deaf_steps = s.refractory[n]
     v = integrate(b.c, s.potentials[n], drive, deaf_steps == 0, inhibited)
     threshold = firing_threshold(b.c, b.thetas[n])
     if v >= threshold:
-        spikes_so_far = s.spike_counts[n] if b.learning else np.uint16(0)
-        cuda.atomic.max(s.ballots, ballot_slot(step), ballot(v, threshold, n, spikes_so_far))
+        own_ballot = ballot(v, threshold, n, s.spike_counts[n] if b.learning else np.uint16(0))
         v, s.refractory[n] = b.c.reset, b.c.refractory
     elif deaf_steps:
         s.refractory[n] = deaf_steps - 1
     s.potentials[n] = v
-    if is_recorded(b, work.record.potentials):
-        work.record.potentials[item, step, n] = v
+    return own_ballot
 
 
 @stage
@@ -96,9 +91,16 @@ def clear_for_next_step(b: Block, step: Int) -> None:
 def step_quad(
     b: Block, work: Work, item: np.uint32, step: Int, first: np.uint32, drives: Any
 ) -> None:
+    s = b.state
+    last_winner, best = winner_of(s.ballots[ballot_slot(step - 1)]), np.int64(0)
     for k in range(QUAD):
-        if np.uint32(first + k) < b.stop:
-            _step_neuron(b, work, item, step, np.uint32(first + k), drives[k])
+        n = np.uint32(first + k)
+        if n < b.stop:
+            best = max(best, _step_neuron(b, n, drives[k], last_winner))
+            if is_recorded(b, work.record.potentials):
+                work.record.potentials[item, step, n] = s.potentials[n]
+    if best:  # One for the quad: in shared memory this is a compare-and-swap loop.
+        cuda.atomic.max(s.ballots, ballot_slot(step), best)
 
 
 @stage

@@ -16,7 +16,8 @@ import numpy as np
 from numba.cuda.simulator import kernel as simulator
 from numba.cuda.simulator import kernelapi
 
-from topspark.backends.devices import Device, mapped_arrays
+from topspark.backends.devices import Device
+from topspark.backends.launch import mapped_arrays
 
 _accesses = defaultdict(set)
 _lock = threading.Lock()

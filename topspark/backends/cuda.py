@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from topspark.backends.devices import Device, Launch, default_device
+from topspark.backends.devices import Device, default_device
 from topspark.backends.ladder import RUNGS, Run, Tuning
+from topspark.backends.launch import Launch
 from topspark.backends.packing import NO_LABELS, NO_READOUT, packed_constants
 from topspark.backends.protocol import NO_TRACE, Array, Network, Readout, Responses, Trace, on_host
 from topspark.errors import TopSparkError

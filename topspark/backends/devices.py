@@ -5,35 +5,14 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from unittest import mock
 
 import numpy as np
 
+from topspark.backends.launch import Launch, kernel_parameters
 from topspark.kernels.cuda.compiler import SIMULATED, cuda
 from topspark.profiling.timer import EventTimer, NoTimer, Timer
-
-
-class Launch(NamedTuple):
-    """A kernel with its grid and arguments. `leading` is an example of those given at each call."""
-
-    kernel: Any
-    grid: tuple[int, int]
-    threads: int
-    arguments: tuple[Any, ...]
-    leading: tuple[Any, ...] = ()
-
-    @property
-    def name(self) -> str:
-        return self.kernel.__name__
-
-
-def mapped_arrays(convert: Callable[[Any], Any], value: Any) -> Any:
-    """`value` with every array in it converted, through any depth of tuples."""
-    if isinstance(value, tuple):
-        items = [mapped_arrays(convert, item) for item in value]
-        return value._make(items) if hasattr(value, "_make") else tuple(items)
-    return convert(value) if getattr(value, "ndim", 0) else value
 
 
 @contextmanager
@@ -119,15 +98,16 @@ class Gpu(Device):
 
     def __init__(self) -> None:
         import cupy
+        from cuda import core
 
         self.xp = cupy
         self.card = cupy.cuda.Device()
         self.multiprocessors = self.card.attributes["MultiProcessorCount"]
         self.stream = cupy.cuda.Stream(non_blocking=True)
+        self._core = core
         with cuda.gpus[self.card.id]:
-            self._numba_stream = cuda.external_stream(self.stream.ptr)
-        # One network is one block by design, which Numba would warn of at each launch.
-        cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0
+            self._launch_stream = core.Stream.from_handle(self.stream.ptr)
+        self._functions: dict[Any, Any] = {}
 
     def new_timer(self) -> Timer:
         return EventTimer()
@@ -147,15 +127,20 @@ class Gpu(Device):
                     self.stream.synchronize()
 
     def bind(self, launch: Launch) -> Callable[..., None]:
-        arguments = mapped_arrays(partial(cuda.as_cuda_array, sync=False), launch.arguments)
-        kernel = launch.kernel
-        if launch.leading:
-            # Launched every step, so skip the typing of its arguments. This forgoes the disk cache.
-            kernel = kernel.specialize(*launch.leading, *arguments)
-        else:
-            kernel.compile(tuple(kernel.typeof_pyval(argument) for argument in arguments))
-        configured = kernel[launch.grid, launch.threads, self._numba_stream]
-        return lambda *leading: configured(*leading, *arguments)
+        if launch.kernel not in self._functions:
+            compiled = launch.kernel.compile(launch.types())
+            compiled.bind()  # Loads it now, and not inside the first timed launch.
+            self._functions[launch.kernel] = compiled.library.get_cufunc().kernel
+        config = self._core.LaunchConfig(grid=launch.grid, block=launch.threads)
+        start = partial(
+            self._core.launch, self._launch_stream, config, self._functions[launch.kernel]
+        )
+        parameters = kernel_parameters(launch.arguments)
+
+        def run(*leading: Any, _keeps_arrays_alive: Launch = launch) -> None:
+            start(*kernel_parameters(leading), *parameters)
+
+        return run
 
     def capture(self, launches: Callable[[], None]) -> Callable[[], None]:
         self.stream.begin_capture()

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from topspark.backends.devices import Device, Launch
+from topspark.backends.devices import Device
+from topspark.backends.launch import Launch
 from topspark.kernels.cuda import persistent, stepwise
 from topspark.kernels.cuda.layout import BALLOT_RING, QUAD, STATUS_WORDS, Networks, State, Work
 from topspark.profiling.timer import NoTimer, Timer

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
-from typing import Any
 from unittest import mock
 
 import numpy as np
 
 from topspark.backends.cuda import CudaBackend
-from topspark.backends.devices import Device, Gpu, Launch
+from topspark.backends.devices import Device, Gpu
+from topspark.backends.launch import Launch
 from topspark.backends.protocol import Network
 from topspark.kernels.cuda.compiler import cuda
 from topspark.parameters import Parameters
@@ -49,15 +49,11 @@ def launches_of(variant: str, neurons: int = 400, inputs: int = 784) -> list[Lau
     return list(listener.launches.values())
 
 
-def argument_types(launch: Launch) -> tuple[Any, ...]:
-    return tuple(launch.kernel.typeof_pyval(a) for a in (*launch.leading, *launch.arguments))
-
-
 def compile_ptx(launch: Launch, capability: tuple[int, int]) -> str:
     with _pretended_card(capability):
         ptx, _ = cuda.compile_ptx(
             launch.kernel.py_func,
-            argument_types(launch),
+            launch.types(),
             cc=capability,
             lineinfo=True,
             launch_bounds=launch.kernel.targetoptions["launch_bounds"],

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from topspark.backends.compute import why_no_cuda
-from topspark.backends.devices import Launch
+from topspark.backends.launch import Launch
 from topspark.backends.offline import compile_ptx, launches_of
 from topspark.errors import TopSparkError
 from topspark.kernels.cuda.compiler import cuda

@@ -122,7 +122,8 @@ class TestKernels:
     def test_the_race_detector_sees_a_missing_barrier(self, with_barrier):
         from races import RaceCheckingDevice
 
-        from topspark.backends.devices import Launch, cuda
+        from topspark.backends.devices import cuda
+        from topspark.backends.launch import Launch
 
         @cuda.jit
         def swap(arrays):

@@ -41,7 +41,7 @@ def test_the_persistent_kernels_are_clean_at_large_sizes(size, stand_in):
 
 
 def test_a_careless_numba_kernel_shows_its_faults():
-    from topspark.backends.devices import Launch
+    from topspark.backends.launch import Launch
     from topspark.backends.offline import compile_ptx
     from topspark.kernels.cuda.compiler import cuda
     from topspark.profiling.resources import assemble
