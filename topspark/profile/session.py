@@ -63,7 +63,7 @@ class Run:
         if self.stages and not self.stages.adds_up:
             found.append(
                 f"The stages miss the unprofiled time by more than {ALLOWED_DIFFERENCE:.0%}. "
-                "Is the machine busy?"
+                "The machine is busy, or the network so small that reading the clock counts."
             )
         if unheld := sum(kernel.unheld_calls for kernel in self.kernels):
             found.append(f"{unheld:,} calls outlasted the gate, so their times include the launch.")
