@@ -77,7 +77,8 @@ class Device:
 
     def capture(self, launches: Callable[[], None]) -> Callable[[], None]:
         """Record launches without running them, and return a function that replays them."""
-        self._captured = captured = []
+        captured: list[Callable[[], None]] = []
+        self._captured = captured
         try:
             launches()
         finally:
