@@ -112,10 +112,11 @@ def train(
     progress: Progress = no_progress,
 ) -> tuple[Model, Result]:
     """Train from where the model stands, label, calibrate early exit, save to `out`, and test."""
-    if dataset.info.fingerprint != model.data.fingerprint:
+    given, own = dataset.info, model.data
+    if (given.fingerprint, given.validation_size) != (own.fingerprint, own.validation_size):
         raise TopSparkError(
             f"This is not the data that the model began training on ({model.data.name}). "
-            "Give the same --dataset."
+            "Give the same --dataset and --validation-size."
         )
     if out:
         require_writable(Path(out))

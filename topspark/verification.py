@@ -14,6 +14,7 @@ from topspark.model import Model
 from topspark.names import PRESETS, VARIANTS
 from topspark.parameters import CHOICES, Parameters
 from topspark.presets import preset_parameters
+from topspark.profiling.timer import KernelTime
 from topspark.readout import ClassStatistics
 
 
@@ -33,6 +34,7 @@ class Check:
     variant: str
     spikes: int  # With none, agreement would prove little.
     differences: list[str]
+    kernels: list[KernelTime]  # With every step recorded, so slower than in use.
 
 
 def case_from(dataset: Dataset, parameters: list[Parameters], images: int) -> Case:
@@ -122,4 +124,4 @@ def verify(cases: dict[str, Case], computes: list[Compute]) -> Iterator[Check]:
         for compute in computes:
             backend = compute.open()
             found = differences(expected, observe(backend, case))
-            yield Check(name, backend.name, backend.variant, spikes, found)
+            yield Check(name, backend.name, backend.variant, spikes, found, backend.timer.totals())

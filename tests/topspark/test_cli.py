@@ -97,6 +97,15 @@ def test_a_longer_training_resumes_to_the_same_bits(cli, tmp_path, preset):
     assert resumed.json["state_sha256"] == whole["state_sha256"]
 
 
+def test_resuming_keeps_the_validation_images_out(cli, tmp_path):
+    start = ("train", *SMALL, "--validation-size", 500, "--json", "--out")
+    whole = cli(*start, tmp_path / "whole", "--presentations", 900).json
+    cli(*start, tmp_path / "part")
+    resume = ("train", "--resume", tmp_path / "part", "--presentations", 900, "--json")
+    assert cli(*resume, "--validation-size", 7).status == 2
+    assert cli(*resume).json["state_sha256"] == whole["state_sha256"]
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
 def test_a_stopped_training_resumes_to_the_same_bits(cli, tmp_path, how):
     endless = ("--neurons", "20", "--presentations", "2e9", "--checkpoint-seconds", "0", *CPU)

@@ -4,6 +4,7 @@ Commands import NumPy and the rest inside their functions, so that `--help` answ
 """
 
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -38,6 +39,8 @@ def topspark() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """A command's return value is the exit status. A user's mistake gives 2 and no traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A label may not fit the encoding.
     try:
         sys.exit(topspark.main(arguments, "topspark", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 )  # fmt: skip
 @click.option(
     "--validation-size", type=shared.COUNT,
-    help="Leave out so many training images, as `sweep` does. Give it again with --resume.",
+    help="Leave out so many training images, as `sweep` does.",
 )  # fmt: skip
 @shared.together(shared.data, shared.model, shared.compute, shared.label_size, shared.test_size)
 @shared.together(shared.early_exit, shared.watts, shared.json)
@@ -70,6 +70,7 @@ def _resumed(path: Path, options: shared.Options) -> tuple["Model", "Dataset"]:
 
     model = load_model(path)
     options["label_column"] = options["label_column"] or model.data.label_column
+    options["validation_size"] = options["validation_size"] or model.data.validation_size
     source = shared.source_from(options, model.data)
     dataset = _training_data(options, default=source, seed=model.data.hold_out_seed or 0)
     saved, settings = model.parameters, shared.settings_from(options)

@@ -1,8 +1,13 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from topspark.cli import options as shared
+
+if TYPE_CHECKING:
+    from topspark.verification import Check
+
+_NO_ENERGY = "none: a verification is too short to meter; use `topspark profile`"
 
 
 @click.command("verify")
@@ -41,11 +46,22 @@ def command(**options: Any) -> int:
     identical = not any(check.differences for check in checks)
     if options["as_json"]:
         details = {"checks": [asdict(check) for check in checks], "skipped": skipped}
-        print_json({"identical": identical, "simulated": simulating(), **details})
+        energy = {"joules": None, "energy_source": _NO_ENERGY}
+        print_json({"identical": identical, "simulated": simulating(), **details, **energy})
     else:
-        rows = (
-            [c.case, f"{c.backend} {c.variant}", str(c.spikes), "\n".join(c.differences) or "same"]
-            for c in checks
-        )
-        print_table("Against one CPU thread", ["case", "back end", "spikes", "bits"], rows)
+        header = ["case", "back end", "spikes", "bits", "kernel time"]
+        print_table("Against one CPU thread", header, map(_row, checks))
+        click.echo(f"Energy source: {_NO_ENERGY}")
     return 0 if identical else 1
+
+
+def _row(check: "Check") -> list[str]:
+    times = "\n".join(f"{kernel.name} {kernel.seconds * 1000:.1f} ms" for kernel in check.kernels)
+    verdict = "\n".join(check.differences) or "same"
+    return [
+        check.case,
+        f"{check.backend} {check.variant}",
+        str(check.spikes),
+        verdict,
+        times or "-",
+    ]

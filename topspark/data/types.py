@@ -52,6 +52,7 @@ class DataInfo:
     typical_peak: int = FULL_SCALE  # The median training image's largest byte.
     columns: tuple[str, ...] = ()  # A table's input columns, in the order of the inputs.
     label_column: str | None = None
+    validation_size: int = 0  # Training images that were set aside after the fingerprint was taken.
 
     @property
     def inputs(self) -> int:
@@ -79,6 +80,7 @@ class DataInfo:
             "typical_peak": type(info.typical_peak) is int and 0 <= info.typical_peak <= FULL_SCALE,
             "columns": _tuple_of(info.columns, str)
             and (not info.columns or info.image_shape == (len(info.columns),)),
+            "validation_size": type(info.validation_size) is int and info.validation_size >= 0,
             "label_column": info.label_column is None or type(info.label_column) is str,
         }
         if wrong := [field for field, is_valid in valid.items() if not is_valid]:

@@ -21,5 +21,6 @@ def set_aside(dataset: Dataset, size: int | None = None) -> tuple[Dataset, Split
     # The same for every seed, and in every NumPy: RandomState's streams never change.
     shuffled = np.random.RandomState([0, 2]).permutation(len(images))
     aside, kept = shuffled[:size], np.sort(shuffled[size:])
-    rest = replace(dataset, train=Split(images[kept], labels[kept]))
+    info = replace(dataset.info, validation_size=size)
+    rest = replace(dataset, info=info, train=Split(images[kept], labels[kept]))
     return rest, Split(images[aside], labels[aside])
