@@ -9,14 +9,14 @@ from topspark.backends.protocol import Array, Engine, Readout
 # Half of the 0.3 points that early exit may cost: the labels came from these same images, so
 # they flatter it.
 ALLOWED_LOSS = 0.0015
-_IMAGES = 20_000
-# In units of one typical spike's whole vote.
-_LEADS = (0.01, 0.25, 0.5, 0.75, 0.9, 1.25, 1.5, 1.75, 2.5, 3.5, 5, 8, 16)
+_FEWEST_IMAGES, _MOST_IMAGES = 500, 20_000
+# In units of one typical spike's whole vote. Smaller leads lose accuracy and save next to nothing.
+_LEADS = (0.75, 0.9, 1.25, 1.5, 1.75, 2.5, 3.5, 5, 8, 16)
 
 
 def calibrated_lead(engine: Engine, readout: Readout, images: Array, labels: Array) -> float:
     """The smallest lead whose loss, plus two standard errors, is allowed; or infinity."""
-    stride = -(-len(images) // _IMAGES) or 1  # Not the first so many: files come sorted by class.
+    stride = -(-len(images) // _MOST_IMAGES) or 1  # Not the first: files come sorted by class.
     images, labels = images[::stride], labels[::stride]
 
     def right(lead: float) -> Array:
@@ -27,7 +27,7 @@ def calibrated_lead(engine: Engine, readout: Readout, images: Array, labels: Arr
         return lost - gained + 2 * math.sqrt(lost + gained) <= ALLOWED_LOSS * len(images)
 
     worths = (readout.votes / readout.divisors).sum(1)
-    if not worths.any() or not len(images):
+    if not worths.any() or len(images) < _FEWEST_IMAGES:
         return math.inf
     spike = np.median(worths[worths > 0])
     full = right(math.inf)

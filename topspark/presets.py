@@ -47,6 +47,8 @@ def _tuned(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
     # What a neuron gains in a tenth of T from an image just like its weights. Potentials are set
     # in this unit, so the first spike comes about a third of the way in, on any data.
     gain = stretch * rate / 1000 * input_norm * weight_norm
+    # With few images for each neuron, averaging and crowding out cost more than they bring.
+    plenty = min(1, max(1 / 3, images / (30 * neurons)))
     length = min(round(12_000 * math.sqrt(neurons)), 640_000, 200 * images)
     return {
         "timesteps": timesteps,
@@ -63,11 +65,11 @@ def _tuned(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
         "v_threshold": rest + 1.9 * gain,
         "refractory": 1,
         "inhibition": 20 * gain,
-        "theta_plus": 0.0006 * gain,
+        "theta_plus": 0.0006 * plenty * gain,
         "tau_theta": 100 * neurons * timesteps,
         "tau_trace": 3.5,
         "depression": 0,
-        "potentiation": 0.15,
+        "potentiation": 0.15 * plenty,
         "potentiation_halving": length // 20,
         "readout": "proportion",
     }
