@@ -80,7 +80,9 @@ def trained(
 ) -> Model:
     """Finish what training and labelling the model lacks. The CPU gives every back end's bits."""
     simulator, labelling = Simulator(model, Compute("cpu")), dataset.train
-    stride = -(-len(labelling.images) // _LABEL_IMAGES)  # Files come sorted by class.
+    # Labels affect time only through early exit. Otherwise a sample will do, spread over the
+    # file, which may be sorted by class.
+    stride = 1 if early_exit else -(-len(labelling.images) // _LABEL_IMAGES)
     assert labelling.labels is not None
     labelling = Split(labelling.images[::stride], labelling.labels[::stride])
     if model.statistics is None:
