@@ -114,7 +114,10 @@ def test_a_stopped_training_resumes_to_the_same_bits(cli, tmp_path, how):
         while not (tmp_path / "m").exists() and process.poll() is None:
             time.sleep(0.02)
         process.send_signal(how)
-        assert "Traceback" not in process.communicate()[1]
+        try:
+            assert "Traceback" not in process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
     assert "--resume" in cli("infer", tmp_path / "m").err
     length = ("--presentations", load_model(tmp_path / "m").presented + 500, "--json")
     whole = cli("train", "--out", tmp_path / "whole", "--neurons", 20, *length).json
