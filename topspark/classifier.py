@@ -69,9 +69,7 @@ class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         simulator.label(dataset.train)
         simulator.calibrate(dataset.train)
         self._adopt(simulator, X, y)
-        rows = slice(None, None, -(-len(dataset.train.images) // 2000))
-        assert dataset.train.labels is not None
-        sample = Split(dataset.train.images[rows], dataset.train.labels[rows])
+        sample = dataset.train.spread(2000)
         predictions, spikes, _ = simulator.respond(sample)
         silent, accuracy = float(np.mean(spikes == 0)), sample.accuracy(predictions)
         for warning in training_warnings(simulator.model, sample.images, silent, accuracy):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from topspark.backends.protocol import Array, Engine, Readout
+from topspark.data import Split
 
 # Half of the 0.3 points that early exit may cost: the labels came from these same images, so
 # they flatter it.
@@ -14,10 +15,10 @@ _FEWEST_IMAGES, _MOST_IMAGES = 500, 20_000
 _LEADS = (0.75, 0.9, 1.25, 1.5, 1.75, 2.5, 3.5, 5, 8, 16)
 
 
-def calibrated_lead(engine: Engine, readout: Readout, images: Array, labels: Array) -> float:
+def calibrated_lead(engine: Engine, readout: Readout, labelled: Split) -> float:
     """The smallest lead whose loss, plus two standard errors, is allowed; or infinity."""
-    stride = -(-len(images) // _MOST_IMAGES) or 1  # Not the first: files come sorted by class.
-    images, labels = images[::stride], labels[::stride]
+    sample = labelled.spread(_MOST_IMAGES)
+    images, labels = sample.images, sample.labels
 
     def right(lead: float) -> Array:
         return engine.infer(images, readout._replace(exit_lead=lead)).predictions == labels

@@ -39,7 +39,7 @@ def _paper(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
 def _tuned(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
     """docs/tuned.md gives the reason for each rule, and what it adds."""
     images, neurons, rate, rest = len(dataset.train.images), shape.neurons, 500, -65
-    input_norm = _typical_norm(dataset.train.images)
+    input_norm = _typical_norm(on_host(dataset.train.spread(2000).images))
     weight_norm = 0.38 * input_norm
     # With only a handful of lit inputs, ten steps hold too few spikes to tell samples apart.
     stretch = max(1, round(9 / input_norm**2))
@@ -75,9 +75,8 @@ def _tuned(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def _typical_norm(images: Array) -> float:
+def _typical_norm(sample: Array) -> float:
     """The L2 norm of the median image, once its brightest pixel is 1."""
-    sample = on_host(images[:: -(-len(images) // 2000)])
     peaks = sample.max(1)
     if not peaks.any():
         return 1.0

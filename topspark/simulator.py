@@ -118,7 +118,7 @@ class Simulator:
         """Find, on training images, the lead at which an image may stop early."""
         images, labels = self._labelled(x, y)
         engine = self._engine_for(images, inferences=len(images))
-        lead = calibrated_lead(engine, self._readout_for(early_exit=False), images, labels)
+        lead = calibrated_lead(engine, self._readout_for(early_exit=False), Split(images, labels))
         self._model = replace(self._model, exit_lead=lead)
 
     def respond(

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from topspark.backends.compute import Compute, simulating, why_no_cuda
+from topspark.backends.compute import Compute, missing_backends, simulating
 from topspark.backends.protocol import Array, Backend, Network, Trace
 from topspark.data import Dataset, from_arrays
 from topspark.model import Model
@@ -84,16 +83,12 @@ def differences(expected: dict[str, Array], actual: dict[str, Array]) -> list[st
 
 def runnable_backends() -> tuple[list[Compute], list[str]]:
     """Those that this machine can set against one CPU thread, and why any others are left out."""
-    found, skipped = [Compute("cpu", threads=3, batch_size=2)], []
-    if find_spec("torch"):
+    found, missing = [Compute("cpu", threads=3, batch_size=2)], missing_backends()
+    if "torch" not in missing:
         found.append(Compute("torch"))
-    else:
-        skipped.append("The torch back end needs its extra: pip install '.[torch]'.")
-    if reason := why_no_cuda():
-        skipped.append(reason)
-    else:
+    if "cuda" not in missing:
         found += [Compute("cuda", variant) for variant in VARIANTS]
-    return found, skipped
+    return found, list(missing.values())
 
 
 def standard_cases(

@@ -108,6 +108,14 @@ def why_no_cuda() -> str | None:
     return f"The cuda back end needs {' and '.join(reasons)}. Or use --backend cpu."
 
 
+def missing_backends() -> dict[str, str]:
+    """Those that cannot run here, with what each needs."""
+    reasons = {"cuda": why_no_cuda()}
+    if not find_spec("torch"):
+        reasons["torch"] = "The torch back end needs its extra: pip install '.[torch]'."
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
 def _driver_has_a_gpu() -> bool:
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")

@@ -109,10 +109,10 @@ def _sizes(options: shared.Options) -> list[tuple["Size", "Dataset", "Parameters
 
 
 def _plan(options: shared.Options) -> tuple["Plan", list[str]]:
-    from topspark.backends.compute import simulating, usable_cores
+    from topspark.backends.compute import missing_backends, simulating, usable_cores
     from topspark.bench.rates import Windows
     from topspark.bench.suite import Plan
-    from topspark.profile.workload import missing_backends, require_seconds
+    from topspark.profile.workload import require_seconds
 
     require_seconds(options["seconds"])
     missing = missing_backends()

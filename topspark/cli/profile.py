@@ -78,7 +78,8 @@ def command(out: Path | None, once: bool, **options: Any) -> None:
 def _backends(options: shared.Options) -> tuple[list["Backend"], list[str]]:
     from dataclasses import replace
 
-    from topspark.profile.workload import missing_backends, rungs
+    from topspark.backends.compute import missing_backends
+    from topspark.profile.workload import rungs
 
     compute = shared.compute_from(options)
     if not options["ladder"]:

@@ -24,10 +24,17 @@ class Split:
 
     def first(self, count: int | None) -> "Split":
         """The first `count` images, or all of them for None."""
+        return self._part(slice(count))
+
+    def spread(self, most: int) -> "Split":
+        """At most so many images, evenly spaced, since a file may be sorted by class."""
+        return self._part(slice(None, None, -(-len(self.images) // most) or 1))
+
+    def _part(self, part: slice) -> "Split":
         return Split(
-            self.images[:count],
-            None if self.labels is None else self.labels[:count],
-            None if self.rows is None else self.rows[:count],
+            self.images[part],
+            None if self.labels is None else self.labels[part],
+            None if self.rows is None else self.rows[part],
         )
 
     def accuracy(self, predictions: NDArray[np.int32]) -> float | None:

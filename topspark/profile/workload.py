@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from topspark.backends.compute import Compute, why_no_cuda
+from topspark.backends.compute import Compute
 from topspark.backends.protocol import Array, Backend
-from topspark.data import Dataset, Split
+from topspark.data import Dataset
 from topspark.energy import card_of
 from topspark.errors import TopSparkError
 from topspark.model import Model
@@ -79,26 +78,15 @@ def trained(
     model: Model, dataset: Dataset, *, early_exit: bool, progress: Progress = no_progress
 ) -> Model:
     """Finish what training and labelling the model lacks. The CPU gives every back end's bits."""
-    simulator, labelling = Simulator(model, Compute("cpu")), dataset.train
-    # Labels affect time only through early exit. Otherwise a sample will do, spread over the
-    # file, which may be sorted by class.
-    stride = 1 if early_exit else -(-len(labelling.images) // _LABEL_IMAGES)
-    assert labelling.labels is not None
-    labelling = Split(labelling.images[::stride], labelling.labels[::stride])
+    simulator = Simulator(model, Compute("cpu"))
+    # Labels affect time only through early exit. Otherwise a sample will do.
+    labelling = dataset.train if early_exit else dataset.train.spread(_LABEL_IMAGES)
     if model.statistics is None:
         simulator.train(dataset.train, progress)
         simulator.label(labelling)
     if early_exit and model.exit_lead is None:
         simulator.calibrate(labelling)
     return simulator.model
-
-
-def missing_backends() -> dict[str, str]:
-    """Those that cannot run here, with what each needs."""
-    reasons = {"cuda": why_no_cuda()}
-    if not find_spec("torch"):
-        reasons["torch"] = "The torch back end needs its extra: pip install '.[torch]'."
-    return {name: reason for name, reason in reasons.items() if reason}
 
 
 def rungs(backend: str) -> tuple[str | None, ...]:

@@ -114,7 +114,7 @@ def script_cupy(monkeypatch):
 def script_card(monkeypatch, **script):
     """Make the cuda back end run its real host code on the scripted card. Returns the stream."""
     from topspark.backends import compute, cuda, devices
-    from topspark.profile import machine, roofline, workload
+    from topspark.profile import machine, roofline
 
     stream = script_cupy(monkeypatch)
     script_nvml(monkeypatch, **script)
@@ -143,7 +143,7 @@ def script_card(monkeypatch, **script):
             return start
 
     monkeypatch.setattr(cuda, "default_device", Card)
-    for module in (compute, machine, workload):
+    for module in (compute, machine):
         monkeypatch.setattr(module, "why_no_cuda", lambda: None)
     for name in ("_bandwidth", "_integer_rate"):  # Keep scripted ceilings out of the caches.
         monkeypatch.setattr(roofline, name, cache(getattr(roofline, name).__wrapped__))
