@@ -10,8 +10,20 @@ import numpy as np
 
 from .arithmetic import Array, Float, Int, rule
 
+# The choices that the kernels implement. Each travels as its place in its list.
+CHOICES = {
+    "rule": ("stdp1", "stdp2"),
+    "spacing": ("random", "even"),
+    "weight_metric": ("l1", "l2"),
+}
+STDP1, STDP2 = range(len(CHOICES["rule"]))
+RANDOM, EVEN = range(len(CHOICES["spacing"]))
+L1, L2 = range(len(CHOICES["weight_metric"]))
+
 
 class Constants(NamedTuple):
+    """A field's annotation decides its row. The order does not matter."""
+
     rate_gain: Float  # A pixel's byte times this is its spike limit.
     input_norm: Float  # In bytes; 0 leaves images as they are.
     rest: Float
@@ -29,25 +41,29 @@ class Constants(NamedTuple):
     timesteps: Int
     refractory: Int
     seed: Int
-    even_spacing: Int
-    adaptive_rule: Int
-    l2_weights: Int
+    spacing: Int
+    rule: Int
+    weight_metric: Int
 
 
-FLOAT_FIELDS = Constants._fields.index("timesteps")
+_FLOATS = [name for name, kind in Constants.__annotations__.items() if kind is Float]
+_INTEGERS = [name for name in Constants._fields if name not in _FLOATS]
 
 
 def pack(constants: Constants) -> tuple[Array, Array]:
-    """Return the float32 row and the int32 row."""
-    floats = np.array(constants[:FLOAT_FIELDS], np.float32)
+    """Return the float32 row and the int32 row. Choices are given by name."""
+    values = constants._asdict()
+    for name, known in CHOICES.items():
+        if values[name] not in known:
+            raise NotImplementedError(f"The kernels have no {name} {values[name]!r}.")
+        values[name] = known.index(values[name])
+    floats = np.array([values[name] for name in _FLOATS], np.float32)
     # By way of int64, so that a seed above 2**31 wraps and is not refused.
-    return floats, np.array(constants[FLOAT_FIELDS:], np.int64).astype(np.int32)
+    return floats, np.array([values[name] for name in _INTEGERS], np.int64).astype(np.int32)
 
 
-@rule
-def unpack(f: Array, i: Array) -> Constants:
-    """Load both rows into scalars, which the compiler can keep in registers."""
-    return Constants(
-        f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12], f[13],
-        i[0], i[1], i[2], i[3], i[4], i[5],
-    )  # fmt: skip
+# `unpack(floats, integers)` loads both rows into scalars, which the compiler can keep in
+# registers. Numba cannot build a tuple in a loop, so the call is written out from the fields.
+_LOADS = [f"{name}=floats[{k}]" for k, name in enumerate(_FLOATS)]
+_LOADS += [f"{name}=integers[{k}]" for k, name in enumerate(_INTEGERS)]
+unpack = rule(eval(f"lambda floats, integers: Constants({', '.join(_LOADS)})"))

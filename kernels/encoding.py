@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .arithmetic import ZERO, Float, Int, divide, mul, rule
-from .constants import Constants
+from .constants import EVEN, Constants
 from .hashing import fold, multiply_add
 
 CERTAIN = 2**24
@@ -33,7 +33,7 @@ def input_phase(stream: np.uint32, index: Int) -> np.uint32:
 
 @rule
 def input_spikes(c: Constants, phase: np.uint32, limit: np.int32, step: Int) -> bool:
-    if c.even_spacing:
+    if c.spacing == EVEN:
         # The phase advances by the limit, so it wraps once in every 1/p steps.
         draw = np.int32(multiply_add(step, limit, phase) & np.uint32(CERTAIN - 1))
     else:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .arithmetic import Float, Int, mul, rule
-from .constants import Constants
+from .constants import STDP1, Constants
 from .plasticity import WEIGHT_STEP, flushed
 
 NO_WINNER = -1
@@ -70,7 +70,7 @@ def next_leader(leader: Int, best_ballot: np.int64) -> np.int64:
 @rule
 def learner_of(c: Constants, step: Int, winner: Int, leader: Int) -> tuple[np.int32, np.int32]:
     """The neuron that is potentiated in this step, or NO_WINNER, and the multiple of the rate."""
-    if not c.adaptive_rule:
+    if c.rule == STDP1:
         return np.int32(winner), np.int32(1)
     steps_done = np.uint32(step + 1)
     due = steps_done % np.uint32(100) == 0 or steps_done == c.timesteps

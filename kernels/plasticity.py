@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .arithmetic import ONE, ZERO, Float, Int, divide, mul, nearest_integer, rule
-from .constants import Constants
+from .constants import L2, Constants
 
 WEIGHT_SCALE = np.float32(32768)
 WEIGHT_STEP = np.float32(2**-15)
@@ -50,7 +50,7 @@ def potentiated(w: Float, rate: Float, pre_trace: Float) -> Float:
 def norm_term(c: Constants, w: Float) -> np.int32:
     """One weight's part of its neuron's norm. Add them in 64 bits."""
     q = quantised(w)
-    return np.int32(q * q) if c.l2_weights else q
+    return np.int32(q * q) if c.weight_metric == L2 else q
 
 
 @rule
@@ -58,7 +58,7 @@ def norm_factor(c: Constants, total: Int) -> Float:
     if total == 0:
         return ONE
     norm = np.float32(total)
-    if c.l2_weights:
+    if c.weight_metric == L2:
         norm = np.float32(math.sqrt(norm))
     return divide(c.weight_target, norm)
 

@@ -13,7 +13,7 @@ _CACHE_LINE_WORDS = 8
 _ROUNDS = 4
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def read_words(words: NDArray[np.uint64], passes: int) -> np.uint64:
     total = np.uint64(0)
     for _ in range(passes):
@@ -28,7 +28,7 @@ def _mixed(value: np.uint16, step: np.uint16) -> np.uint16:
     return np.uint16((value + step) ^ step)  # Adds alone would fold into a multiplication.
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def mix_halves(halves: NDArray[np.uint16], passes: int) -> None:
     for _ in range(passes):
         for i in range(len(halves)):

@@ -1,52 +1,47 @@
 """Spiking networks that learn by STDP, on Numba CPU and CUDA kernels. See docs/python.md."""
 
 import importlib
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-# In a checkout, `kernels/` and `profiling/` lie beside this folder and not inside it.
-if not (Path(__file__).parent / "kernels").is_dir():
-    __path__.append(str(Path(__file__).parent.parent))
-
 if TYPE_CHECKING:
+    from topspark.adapt.governor import Governor as Governor
     from topspark.backends.compute import Compute as Compute
     from topspark.classifier import TopSparkClassifier as TopSparkClassifier
     from topspark.data import Dataset as Dataset
     from topspark.data import from_arrays as from_arrays
     from topspark.data import load_dataset as load_dataset
     from topspark.errors import TopSparkError as TopSparkError
-    from topspark.export import export_nir as export_nir
-    from topspark.governor import Governor as Governor
     from topspark.jobs import Result as Result
     from topspark.jobs import evaluate as evaluate
     from topspark.jobs import train as train
     from topspark.model import Model as Model
-    from topspark.modelfile import load_model as load_model
-    from topspark.modelfile import save_model as save_model
-    from topspark.parameters import Parameters as Parameters
-    from topspark.presets import preset_parameters as preset_parameters
+    from topspark.model.export import export_nir as export_nir
+    from topspark.model.file import load_model as load_model
+    from topspark.model.file import save_model as save_model
+    from topspark.model.parameters import Parameters as Parameters
+    from topspark.model.presets import preset_parameters as preset_parameters
     from topspark.simulator import Simulator as Simulator
 
 # Each name is imported at its first use, so that the command line starts fast.
 _HOMES = {
     "Compute": "backends.compute",
     "Dataset": "data",
-    "Governor": "governor",
+    "Governor": "adapt.governor",
     "Model": "model",
-    "Parameters": "parameters",
+    "Parameters": "model.parameters",
     "Result": "jobs",
     "Simulator": "simulator",
     "TopSparkClassifier": "classifier",
     "TopSparkError": "errors",
     "evaluate": "jobs",
-    "export_nir": "export",
+    "export_nir": "model.export",
     "from_arrays": "data",
     "load_dataset": "data",
-    "load_model": "modelfile",
-    "preset_parameters": "presets",
-    "save_model": "modelfile",
+    "load_model": "model.file",
+    "preset_parameters": "model.presets",
+    "save_model": "model.file",
     "train": "jobs",
 }
 __all__ = list(_HOMES)

@@ -10,14 +10,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from topspark.backends.compute import Compute
-from topspark.backends.protocol import Array
 from topspark.data import Dataset, Split, class_indices, from_arrays, to_images
-from topspark.data.arrays import to_host
+from topspark.data.arrays import Array, to_host
 from topspark.data.labels import as_labels, classes_of
 from topspark.errors import TopSparkError
-from topspark.health import training_warnings
 from topspark.model import Model
-from topspark.presets import preset_parameters
+from topspark.model.health import training_warnings
+from topspark.model.presets import preset_parameters
 from topspark.simulator import Simulator
 
 # `partial_fit` forgets class statistics over this many images per neuron, as neurons move on.

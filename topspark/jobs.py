@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from topspark.backends.compute import Compute
-from topspark.backends.protocol import Array, Backend
+from topspark.backends.energy import energy_per_call, metered
+from topspark.backends.protocol import Backend
 from topspark.data import Dataset, Split
-from topspark.energy import energy_per_call, metered
+from topspark.data.arrays import Array
 from topspark.errors import TopSparkError
 from topspark.files import require_writable
-from topspark.health import training_warnings
 from topspark.model import Model
-from topspark.modelfile import save_model
+from topspark.model.file import save_model
+from topspark.model.health import training_warnings
 from topspark.profiling.timer import KernelTime
-from topspark.schedule import Progress, no_progress
+from topspark.progress import Progress, no_progress
 from topspark.simulator import Simulator
 
 CHECKPOINT_SECONDS = 10.0

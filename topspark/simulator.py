@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 
 from topspark.backends.compute import Compute, Job
-from topspark.backends.protocol import Array, Backend, Engine, Readout, Responses, Trace
+from topspark.backends.pieces import pieces, uninterrupted
+from topspark.backends.protocol import Backend, Engine, Responses, Trace
 from topspark.data import DataInfo, Label, Split, class_indices, to_images
-from topspark.early_exit import calibrated_lead
+from topspark.data.arrays import Array
+from topspark.data.shuffle import Shuffle
 from topspark.errors import TopSparkError
 from topspark.limits import MAX_PRESENTATIONS, require_memory
 from topspark.model import Model
-from topspark.readout import ClassStatistics
-from topspark.schedule import Progress, Shuffle, no_progress, pieces, uninterrupted
+from topspark.model.early_exit import calibrated_lead
+from topspark.model.readout import ClassStatistics, Readout
+from topspark.progress import Progress, no_progress
 
 # A Split, or any NumPy, CuPy or PyTorch array of images on the scale of the training data.
 Images = Any
@@ -118,7 +121,11 @@ class Simulator:
         """Find, on training images, the lead at which an image may stop early."""
         images, labels = self._labelled(x, y)
         engine = self._engine_for(images, inferences=len(images))
-        lead = calibrated_lead(engine, self._readout_for(early_exit=False), Split(images, labels))
+        lead = calibrated_lead(
+            lambda some, readout: engine.infer(some, readout).predictions,
+            self._readout_for(early_exit=False),
+            Split(images, labels),
+        )
         self._model = replace(self._model, exit_lead=lead)
 
     def respond(

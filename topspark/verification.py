@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from topspark.backends.compute import Compute, missing_backends, simulating
-from topspark.backends.protocol import Array, Backend, Network, Trace
+from topspark.backends.protocol import Backend, Trace
 from topspark.data import Dataset, from_arrays
-from topspark.model import Model
+from topspark.data.arrays import Array
+from topspark.model import Model, Network
+from topspark.model.parameters import CHOICES, Parameters
+from topspark.model.presets import preset_parameters
+from topspark.model.readout import ClassStatistics
 from topspark.names import PRESETS, VARIANTS
-from topspark.parameters import CHOICES, Parameters
-from topspark.presets import preset_parameters
 from topspark.profiling.timer import KernelTime
-from topspark.readout import ClassStatistics
 
 
 class Case(NamedTuple):

@@ -1,17 +1,42 @@
 """How CPU code is compiled. Nothing allocates, so reference counting is switched off."""
 
+import pickle
 from collections.abc import Callable
 from typing import Any
 
 from numba import njit
+from numba.core import caching, compiler, serialize
 
-from ..sources import cached_on_disk
+from ..cache import Entry
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 stage = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """An entry point: cached on disk, and run without the GIL."""
-    return cached_on_disk(njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS), function)
+class _UserCache(caching.NullCache):
+    """What a Numba dispatcher asks before it compiles, and tells afterwards."""
+
+    def __init__(self, name: str, key: object) -> None:
+        self._name, self._key = name, key
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        code = self._entry(signature, context.codegen()).read()
+        return code and compiler.CompileResult._rebuild(context, *pickle.loads(code))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        self._entry(signature, result.codegen).write(serialize.dumps(result._reduce()))
+
+    def _entry(self, signature: Any, codegen: Any) -> Entry:
+        return Entry("cpu", self._name, self._key, signature, codegen.magic_tuple())
+
+
+def kernel(function: Callable[..., Any], key: object = None) -> Any:
+    """An entry point: cached on disk, and run without the GIL.
+
+    Where one function is compiled in several forms, `key` holds the values that tell them apart.
+    """
+    dispatcher = njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher._cache = _UserCache(function.__name__, key)
+    return dispatcher

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arithmetic import Array, Float, Int
 from ..buffers import Recording
-from ..constants import Constants, unpack
+from ..constants import STDP1, Constants, unpack
 from ..neuron import (
     NO_WINNER,
     decayed_theta,
@@ -188,7 +188,7 @@ def train(
             learner, boost = learner_of(c, step, winner, leader)
             if learner != NO_WINNER:
                 listed = _enlist(learner, listed, space)
-            if not c.adaptive_rule:
+            if c.rule == STDP1:
                 _depress(c, weights, space.learners[:listed], winner, row, space)
             if learner != NO_WINNER:
                 rate = potentiation_rate(c, presentation, boost)

@@ -6,7 +6,6 @@ from typing import Any
 from numba import cuda
 
 from ..arithmetic import divide, mul, nearest_integer
-from ..sources import cached_on_disk
 
 SIMULATED = bool(cuda.config.ENABLE_CUDASIM)
 MAX_THREADS = 512
@@ -37,6 +36,6 @@ def kernel(name: str, blocks_per_multiprocessor: int = 1) -> Callable[[Callable[
             lto=False,
             launch_bounds=(MAX_THREADS, blocks_per_multiprocessor),
         )
-        return cached_on_disk(jit, function)
+        return jit(function)
 
     return compile_lazily

@@ -4,6 +4,7 @@ import numpy as np
 from numba import cuda
 
 from ..arithmetic import ONE, Float, Int
+from ..constants import STDP1
 from ..encoding import input_spikes
 from ..neuron import decayed_theta, learner_of, next_leader, winner_of
 from ..plasticity import (
@@ -72,7 +73,7 @@ def learn(b: Block, work: Work, item: np.uint32, step: Int) -> None:
     learner, boost = learner_of(b.c, step, winner, next_leader(s.status[LEADER], best))
     potentiating = in_slice(b, learner)
     traced = potentiating or s.status[LEARNER_COUNT] > 0
-    depressing = traced and b.c.depression > np.float32(0) and not b.c.adaptive_rule
+    depressing = traced and b.c.depression > np.float32(0) and b.c.rule == STDP1
     if not (potentiating or depressing):
         return
     rate = potentiation_rate(b.c, np.uint32(work.first_presentation + item), boost)

@@ -6,6 +6,7 @@ import numpy as np
 from numba import cuda
 
 from ..arithmetic import Int
+from ..constants import STDP1
 from ..hashing import multiply_add
 from ..neuron import (
     NO_WINNER,
@@ -142,7 +143,7 @@ def adapt(b: Block, work: Work, item: np.uint32, step: Int) -> None:
         if fired:
             b.thetas[n] = raised_theta(b.c, b.thetas[n])
             s.spike_counts[n] += 1
-        if not b.c.adaptive_rule and (fired or s.post_traces[n]):
+        if b.c.rule == STDP1 and (fired or s.post_traces[n]):
             s.post_traces[n] = next_trace(b.c, s.post_traces[n], fired)
             if is_recorded(b, work.record.post_traces):
                 work.record.post_traces[item, step, n] = s.post_traces[n]

@@ -6,9 +6,10 @@ import torch
 
 from topspark.backends import reference
 from topspark.backends.cpu import CpuBackend
-from topspark.backends.protocol import Network, Trace
+from topspark.backends.protocol import Trace
 from topspark.kernels import hashing, neuron, plasticity, readout
-from topspark.parameters import Parameters
+from topspark.model import Network
+from topspark.model.parameters import Parameters
 
 # seed, key, input, step, hash: the table in docs/model.md.
 VECTORS = [

@@ -3,8 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from topspark.backends.protocol import Network
-from topspark.parameters import Parameters
+from topspark.model import Network
+from topspark.model.parameters import Parameters
 from topspark.verification import Case
 
 LIVELY = {"scaling": "direct", "max_rate": 600, "v_threshold": -63, "v_reset": -64.5}

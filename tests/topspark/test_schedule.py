@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from topspark import Compute, Model, Simulator, preset_parameters
-from topspark.schedule import Shuffle, pieces, train_together, uninterrupted
+from topspark.backends.pieces import pieces, uninterrupted
+from topspark.data.shuffle import Shuffle
+from topspark.sweep.work import train_together
 
 
 def test_each_pass_shows_every_image_once_in_a_new_order():

@@ -13,8 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
-from topspark.backends.protocol import Array, Backend, Engine, Network
+from topspark.backends.protocol import Backend, Engine
+from topspark.data.arrays import Array
 from topspark.errors import TopSparkError, import_extra
+from topspark.model import Network
 from topspark.names import BACKENDS, VARIANTS
 
 # Starting CUDA takes seconds, so a job that the CPU ends sooner than this stays there.

@@ -7,14 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from topspark.backends.packing import NO_LABELS, NO_READOUT, packed_constants
-from topspark.backends.protocol import NO_TRACE, Array, Network, Readout, Responses, Trace, on_host
+from topspark.backends.protocol import NO_TRACE, Backend, Responses, Trace
+from topspark.data.arrays import Array, to_host
 from topspark.kernels.buffers import Recording, Tally
 from topspark.kernels.cpu import workspace
 from topspark.kernels.cpu.infer import infer
 from topspark.kernels.cpu.train import train
 from topspark.kernels.cpu.weights import tiled
-from topspark.parameters import Parameters
+from topspark.model import Network
+from topspark.model.packing import NO_LABELS, NO_READOUT, packed_constants
+from topspark.model.parameters import Parameters
+from topspark.model.readout import Readout
 from topspark.profiling.timer import HostTimer, Timer
 
 # Neuron updates per task: about a millisecond, which hides the cost of handing one out.
@@ -23,14 +26,15 @@ _NO_TOTALS = np.zeros((0, 0), np.int64)
 _NO_RECORDING = Recording(*NO_TRACE)
 
 
-class CpuBackend:
+class CpuBackend(Backend):
     name = "cpu"
     variant = "tiled"
 
     def __init__(
         self, threads: int, batch_size: int | None = None, *, time_stages: bool = False
     ) -> None:
-        self.threads = threads
+        self.threads: int = threads
+        self.networks_at_once = threads
         self.batch_size = batch_size
         self.time_stages = time_stages
         self.timer: Timer = HostTimer()
@@ -152,5 +156,5 @@ class CpuEngine:
 
 def _plain(array: Array, dtype: type) -> Array:
     """Any other layout, or a read-only flag, would make Numba compile the kernel again."""
-    array = np.ascontiguousarray(on_host(array), dtype)
+    array = np.ascontiguousarray(to_host(array), dtype)
     return array if array.flags.writeable else array.copy()

@@ -9,17 +9,23 @@ import numpy as np
 from topspark.backends.devices import Device, default_device
 from topspark.backends.ladder import RUNGS, Run, Tuning
 from topspark.backends.launch import Launch
-from topspark.backends.packing import NO_LABELS, NO_READOUT, packed_constants
-from topspark.backends.protocol import NO_TRACE, Array, Network, Readout, Responses, Trace, on_host
+from topspark.backends.protocol import NO_TRACE, Backend, Responses, Trace
+from topspark.data.arrays import Array, to_host
 from topspark.errors import TopSparkError
 from topspark.kernels.buffers import Recording, Tally
 from topspark.kernels.cuda.layout import QUAD, Networks, Work
 from topspark.kernels.cuda.learning import quantise
-from topspark.parameters import Parameters
+from topspark.model import Network
+from topspark.model.packing import NO_LABELS, NO_READOUT, packed_constants
+from topspark.model.parameters import Parameters
+from topspark.model.readout import Readout
+from topspark.profiling.spans import DeviceSpanTimer, SpanTimer
+
+_NETWORKS_PER_MULTIPROCESSOR = 2
 
 
-class CudaBackend:
-    name = "cuda"
+class CudaBackend(Backend):
+    device: Device
 
     def __init__(
         self, variant: str, batch_size: int | None = None, device: Device | None = None
@@ -27,7 +33,13 @@ class CudaBackend:
         self.variant = variant
         self.tuning = Tuning(lanes=batch_size)
         self.device = device or default_device()
+        self.name, self.why_untimed = self.device.backend_name, self.device.why_untimed
+        self.card, self.card_name = self.device.bus_id, self.device.card_name
+        self.networks_at_once = _NETWORKS_PER_MULTIPROCESSOR * self.device.multiprocessors
         self.timer = self.device.new_timer()
+
+    def span_timer(self) -> SpanTimer:
+        return SpanTimer() if self.why_untimed else DeviceSpanTimer()
 
     def load(self, networks: Sequence[Network]) -> "CudaEngine":
         return CudaEngine(self, networks)
@@ -86,7 +98,7 @@ class CudaEngine:
         with self._device.working():
             totals = self._totals(classes)
             self._show(images, labels, totals, NO_READOUT, NO_TRACE)
-            return on_host(totals)
+            return to_host(totals)
 
     def infer(self, images: Array, readout: Readout | None, trace: Trace = NO_TRACE) -> Responses:
         with self._device.working():
@@ -106,7 +118,7 @@ class CudaEngine:
         weights, thetas = self._networks.weights, self._networks.thetas
         with self._device.working():
             return [
-                Network(p, on_host(weights[k]).copy(), on_host(thetas[k]).copy())
+                Network(p, to_host(weights[k]).copy(), to_host(thetas[k]).copy())
                 for k, p in enumerate(self._parameters)
             ]
 
@@ -121,7 +133,7 @@ class CudaEngine:
             with self._recording(trace, part) as record:
                 exit_lead = np.float32(readout.exit_lead)
                 self._run(False, Work(chunk, no_orders, np.uint32(0), exit_lead, tally, record))
-            answers[part] = on_host(tally.answers)
+            answers[part] = to_host(tally.answers)
         return answers
 
     def _run(self, learning: bool, work: Work) -> None:
@@ -165,4 +177,4 @@ class CudaEngine:
         yield record
         for array, recorded in zip(trace, record, strict=True):
             if recorded.size:
-                array[part] = on_host(recorded)
+                array[part] = to_host(recorded)

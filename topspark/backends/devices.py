@@ -41,6 +41,10 @@ def _brisk_simulator(shared_array: Callable[[int, Any], Any]) -> Iterator[None]:
 class Device:
     """The simulator. It starts a thread of Python for each CUDA thread, so sizes must be tiny."""
 
+    backend_name = "cuda"
+    why_untimed: str | None = "the CUDA simulator's times and energy mean nothing"
+    bus_id: str | None = None
+    card_name: str | None = None
     xp: Any = np
     multiprocessors = 1
     warp = 1
@@ -94,6 +98,7 @@ class Device:
 class Gpu(Device):
     """CuPy's current device, with a stream of our own: the default one cannot be captured."""
 
+    why_untimed = None
     warp = 32
     max_threads = 512
 
@@ -104,6 +109,8 @@ class Gpu(Device):
         self.xp = cupy
         self.card = cupy.cuda.Device()
         self.multiprocessors = self.card.attributes["MultiProcessorCount"]
+        self.bus_id = self.card.pci_bus_id
+        self.card_name = cupy.cuda.runtime.getDeviceProperties(self.card.id)["name"].decode()
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self._core = core
         with cuda.gpus[self.card.id]:

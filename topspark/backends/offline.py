@@ -10,9 +10,9 @@ import numpy as np
 from topspark.backends.cuda import CudaBackend
 from topspark.backends.devices import Device, Gpu
 from topspark.backends.launch import Launch
-from topspark.backends.protocol import Network
 from topspark.kernels.cuda.compiler import cuda
-from topspark.parameters import Parameters
+from topspark.model import Network
+from topspark.model.parameters import Parameters
 
 
 class _Listener(Device):

@@ -1,31 +1,21 @@
 """What every back end offers, and the arrays that pass in and out."""
 
-import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from topspark.data.arrays import Array
 from topspark.limits import require_memory
-from topspark.parameters import Parameters
+from topspark.model import Network
+from topspark.model.parameters import Parameters
+from topspark.model.readout import Readout
+from topspark.profiling.spans import SpanTimer
 from topspark.profiling.timer import Timer
 
-Array = NDArray[Any]
-
-
-class Network(NamedTuple):
-    parameters: Parameters  # As run, after scaling.
-    weights: Array  # float32 (neurons, inputs)
-    thetas: Array  # float32 (neurons,)
-
-
-class Readout(NamedTuple):
-    """A class scores the votes of the spikes so far, over its divisor."""
-
-    votes: Array  # int32 (neurons, classes)
-    divisors: Array  # float32 (classes,)
-    exit_lead: float = math.inf  # An image stops once the first class leads by this much.
+if TYPE_CHECKING:
+    from topspark.backends.devices import Device
 
 
 class Responses(NamedTuple):
@@ -84,15 +74,29 @@ class Engine(Protocol):
         """Copies of the present state, on the host."""
 
 
-class Backend(Protocol):
+class Backend(ABC):
+    """Somewhere to run. Callers ask these attributes, and never branch on the name."""
+
     name: str
     variant: str
     timer: Timer
+    threads: int | None = None  # Host threads that do the work. None where a GPU does.
+    card: str | None = None  # The GPU's PCI bus id or UUID, by which NVML finds it.
+    card_name: str | None = None
+    device: "Device | None" = None  # Where our CUDA kernels are launched, if they are.
+    why_untimed: str | None = None  # Set where time and energy mean nothing.
+    own_kernels = True  # False for PyTorch, to which our ceilings and counts do not apply.
+    networks_at_once = 1  # So many, training together, fill the hardware.
+    fixed_batch: int | None = None  # If set, any other number of images is compiled anew.
 
+    @property
+    def title(self) -> str:
+        return f"{self.name} {self.variant}"
+
+    @abstractmethod
     def load(self, networks: Sequence[Network]) -> Engine:
         """Copy the networks in. The caller's arrays are never changed."""
 
-
-def on_host(array: Any) -> Array:
-    """A NumPy array for what may be a CuPy one."""
-    return array if isinstance(array, np.ndarray) else array.get()
+    def span_timer(self) -> SpanTimer:
+        """A new timer that keeps every call, for profiles."""
+        return SpanTimer()

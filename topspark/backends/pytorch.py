@@ -8,21 +8,30 @@ import torch
 from torch import Tensor
 
 from topspark.backends import reference
-from topspark.backends.protocol import NO_TRACE, Array, Network, Readout, Responses, Trace, on_host
-from topspark.parameters import Parameters
+from topspark.backends.protocol import NO_TRACE, Backend, Responses, Trace
+from topspark.data.arrays import Array, to_host
+from topspark.model import Network
+from topspark.model.parameters import Parameters
+from topspark.model.readout import Readout
 from topspark.profiling.timer import HostTimer, Timer
 
 # Values in the largest tensor of a default batch.
 _BATCH_VALUES = {"cpu": 2**18, "cuda": 2**24}
 
 
-class TorchBackend:
+class TorchBackend(Backend):
     name = "torch"
+    own_kernels = False
 
     def __init__(self, threads: int, batch_size: int | None = None, device: str | None = None):
         torch.set_num_threads(threads)
-        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        self.variant = f"eager-{self.device.type}"
+        self.torch_device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self.variant = f"eager-{self.torch_device.type}"
+        if self.torch_device.type == "cuda":
+            card = torch.cuda.get_device_properties(self.torch_device)
+            self.card, self.card_name = f"GPU-{card.uuid}", card.name
+        else:
+            self.threads = threads
         self.batch_size = batch_size
         self.timer: Timer = HostTimer()
         # One step of inference. The benchmark puts a compiled one here.
@@ -89,14 +98,14 @@ class TorchEngine:
         ]
 
     def _tensor(self, array: Array) -> Tensor:
-        return torch.tensor(np.ascontiguousarray(on_host(array)), device=self._backend.device)
+        return torch.tensor(np.ascontiguousarray(to_host(array)), device=self._backend.torch_device)
 
     def _read_out(self, counts: Tensor, readout: Readout) -> tuple[Tensor, Tensor]:
         votes, divisors = self._tensor(readout.votes), self._tensor(readout.divisors)
         return reference.read_out(counts, votes, divisors)
 
     def _learn(self, k: int, image: Tensor, presentation: int, trace: Trace) -> None:
-        p, thetas, device = self._parameters[k], self._thetas[k], self._backend.device
+        p, thetas, device = self._parameters[k], self._thetas[k], self._backend.torch_device
         inputs = reference.encode(p, image, torch.tensor([presentation], device=device))
         neurons = reference.at_rest(p, 1, device)
         none, pre = neurons.fired[0], torch.zeros(image.shape[1], device=device)
@@ -119,7 +128,7 @@ class TorchEngine:
         self, images: Array, readout: Readout | None, trace: Trace
     ) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """Yield each batch's rows, spike counts per neuron, and steps taken."""
-        p, device = self._parameters[0], self._backend.device
+        p, device = self._parameters[0], self._backend.torch_device
         q = reference.quantise(self._weights[0])
         size = self._backend.batch_size or max(16, _BATCH_VALUES[device.type] // max(q.shape))
         for start in range(0, len(images), size):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from topspark.parameters import Parameters
+from topspark.model.parameters import Parameters
 
 MASK = 0xFFFFFFFF
 TINY = 2.0**-40
@@ -44,7 +44,9 @@ def encode(p: Parameters, images: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]
 def input_spikes(p: Parameters, phases: Tensor, limits: Tensor, step: int | Tensor) -> Tensor:
     if p.spacing == "even":
         return (phases + step * limits) % 2**24 < limits
-    return fold(phases, step) >> 8 < limits
+    if p.spacing == "random":
+        return fold(phases, step) >> 8 < limits
+    raise NotImplementedError(p.spacing)
 
 
 def root(x: Tensor) -> Tensor:
@@ -104,17 +106,19 @@ def step_synapses(
         post = torch.where(fired, 1.0, post * p.decays().trace)
         w = torch.where(spikes, w - (post * p.depression)[:, None] * w, w)
         learns = fired
-    else:
+    elif p.rule == "stdp2":
         due = (step + 1) % 100 == 0 or step + 1 == p.timesteps
         learns = (torch.arange(p.neurons, device=w.device) == counts.argmax()) & (counts > 0) & due
         rate = (((counts.max() + 9) // 10).float() * rate).clamp(max=1)
+    else:
+        raise NotImplementedError(p.rule)
     w = torch.where(learns[:, None], w + (rate * pre) * (1 - w), w)
     return Synapses(w, pre, post, counts, old.potentiated | learns)
 
 
 def normalise(p: Parameters, weights: Tensor, potentiated: Tensor) -> Tensor:
     q = quantise(weights)
-    norm = root(q.square().sum(1)) if p.weight_metric == "l2" else q.sum(1).float()
+    norm = {"l1": q.sum(1).float(), "l2": root(q.square().sum(1))}[p.weight_metric]
     factor = torch.where(norm > 0, torch.full_like(norm, p.weight_norm * 32768) / norm, 1.0)
     scaled = flush((weights * factor[:, None]).clamp(max=1))
     return torch.where(potentiated[:, None], scaled, weights)

@@ -15,8 +15,8 @@ class CompiledTorchBackend(TorchBackend):
 
     def __init__(self, threads: int, device: str | None = None) -> None:
         super().__init__(threads, device=device)
-        self.batch_size = self.fixed_batch = _BATCH[self.device.type]
-        self.variant = f"compiled-{self.device.type}"
+        self.batch_size = self.fixed_batch = _BATCH[self.torch_device.type]
+        self.variant = f"compiled-{self.torch_device.type}"
         # Each size is compiled anew, and after eight of them Dynamo would silently run eagerly.
         torch.compiler.reset()
         compiled = torch.compile(

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from topspark.bench.rates import Windows
-from topspark.parameters import Parameters
+from topspark.model.parameters import Parameters
 from topspark.profile.workload import Workload
 
 # The part of the model that the scripts state.

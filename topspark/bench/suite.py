@@ -12,13 +12,12 @@ from topspark.bench.peers import PeerError, run_peer
 from topspark.bench.rates import Windows
 from topspark.bench.rows import OUR_BACKENDS, Row, Size, ahead_from, job_of
 from topspark.data import Dataset
-from topspark.energy import card_of
 from topspark.errors import TopSparkError
 from topspark.model import Model
 from topspark.names import VARIANTS
 from topspark.profile.roofline import busy_threads, roofline
 from topspark.profile.work import Work, count_work
-from topspark.profile.workload import Workload, name_of
+from topspark.profile.workload import Workload
 from topspark.profiling.noise import summarise
 from topspark.profiling.timer import NoTimer
 
@@ -98,12 +97,12 @@ class Suite:
             self._keep(self._row(backend, size, workload, work))
         except excused as error:
             cause = (str(error).strip() or repr(error)).splitlines()[0]
-            self._note(f"No {name_of(backend)}, {job_of(workload)}, N={size.neurons}: {cause}")
+            self._note(f"No {backend.title}, {job_of(workload)}, N={size.neurons}: {cause}")
 
     def _row(self, backend: Backend, size: Size, workload: Workload, work: Work) -> Row:
         backend.timer, windows = NoTimer(), self.plan.windows
         threads = getattr(backend, "threads", min(self.plan.threads))
-        threads = None if card_of(backend) else threads
+        threads = None if backend.card else threads
         rate = rates.images_per_second(workload, backend, windows)
         about = (*size, job_of(workload), backend.name, backend.variant, threads)
         row = Row(*about, rate.median, rate.spread, work.output_spikes, workload.networks)

@@ -5,10 +5,9 @@ from itertools import groupby
 from typing import Any
 
 from topspark.bench.rows import Row
-from topspark.cli.output import figure
+from topspark.profile.tables import without_empty_columns
 from topspark.report.page import Table
-from topspark.report.profile_tables import without_empty_columns
-from topspark.report.profile_units import duration
+from topspark.report.units import duration, figure
 
 
 def _rate(images_per_s: float | None) -> str:

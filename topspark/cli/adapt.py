@@ -31,14 +31,14 @@ def command(file: Path, learn: bool, plot: Path | None, out: Path | None, **opti
 
     The exit status is 1 if the limit was not kept, or no T could keep it.
     """
-    from topspark import adapt
-    from topspark.adapt_agent import Agent, Habits
-    from topspark.adapt_data import Reader
+    from topspark.adapt import course as adapt
+    from topspark.adapt.agent import Agent, Habits
+    from topspark.adapt.plots import stream_figure
+    from topspark.adapt.stream import Reader
     from topspark.cli.output import print_json, progress_bars, tell
-    from topspark.modelfile import load_model, save_model
-    from topspark.report.adapt import stream_figure
+    from topspark.model.file import load_model, save_model
+    from topspark.report.limit import parse_limit
     from topspark.report.page import write_png
-    from topspark.sweep.limit import parse_limit
 
     deadline = parse_limit(options["deadline"], "s", "--deadline", bare_is_share=False)
     budget = parse_limit(options["energy_budget"], "J", "--energy-budget", bare_is_share=False)
@@ -116,8 +116,8 @@ def _check_outputs(plot: Path | None, out: Path | None, sources: list[str]) -> N
 
 
 def _choices(listed: str | None, trained: int, limited: bool) -> list[int]:
-    from topspark.adapt import default_choices
-    from topspark.parameters import checked_value
+    from topspark.adapt.course import default_choices
+    from topspark.model.parameters import checked_value
 
     if listed:
         return sorted({checked_value("timesteps", item) for item in listed.split(",")})
@@ -125,7 +125,7 @@ def _choices(listed: str | None, trained: int, limited: bool) -> list[int]:
 
 
 def _verdicts(result: dict[str, Any], infeasible_at: int | None, best: int) -> list[str]:
-    from topspark.adapt import TOLERANCE
+    from topspark.adapt.course import TOLERANCE
 
     if infeasible_at is not None:
         return [f"Not feasible from image {infeasible_at:,} on: even the cheapest T costs more."]
@@ -137,7 +137,8 @@ def _verdicts(result: dict[str, Any], infeasible_at: int | None, best: int) -> l
 
 
 def _print(result: dict[str, Any]) -> None:
-    from topspark.cli.output import figure, print_table
+    from topspark.cli.output import print_table
+    from topspark.report.units import figure
 
     runs = {"governed": result} | {f"fixed T={run['timesteps']}": run for run in result["fixed"]}
     columns = {"accuracy": ".2%", "mean_timesteps": ".1f", "budget_used": ".1%"}

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from topspark.bench.rows import Size
     from topspark.bench.suite import Plan
     from topspark.data import Dataset
-    from topspark.parameters import Parameters
+    from topspark.model.parameters import Parameters
 
 _BACKENDS = ("cpu", "cuda", "torch", "torch-compiled")
 _PEERS = ("brian2", "bindsnet")
@@ -93,7 +93,7 @@ def _sizes(options: shared.Options) -> list[tuple["Size", "Dataset", "Parameters
     from itertools import product
 
     from topspark.bench.rows import Size
-    from topspark.presets import default_preset, preset_parameters
+    from topspark.model.presets import default_preset, preset_parameters
 
     defaults = _WHOLE_GRID if options["full"] else {}
     grid = {name: options[name] or defaults.get(name, [None]) for name in _WHOLE_GRID}

@@ -22,10 +22,10 @@ def command(a: Path, b: Path, tolerance: float, fail_on_regression: bool, as_jso
     """
     from dataclasses import asdict
 
-    from topspark.cli.output import figure, print_json, print_table, tell
+    from topspark.cli.output import print_json, print_table, tell
     from topspark.profile.comparison import compare, differing_conditions
     from topspark.profile.document import read_profile
-    from topspark.report.profile_units import duration
+    from topspark.report.units import duration, figure
 
     if not 0 <= tolerance <= 1:
         raise TopSparkError(

@@ -13,8 +13,8 @@ from topspark.errors import TopSparkError
 def command(file: Path, out: Path | None, as_json: bool) -> None:
     """Write a model as NIR, for other simulators."""
     from topspark.cli.output import print_json, tell
-    from topspark.export import export_nir
-    from topspark.modelfile import load_model
+    from topspark.model.export import export_nir
+    from topspark.model.file import load_model
 
     model = load_model(file)
     out = out or file.with_suffix(".nir")

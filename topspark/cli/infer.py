@@ -23,7 +23,7 @@ def command(file: Path, timesteps: int | None, predictions: Path | None, **optio
     from topspark.data import load_samples, write_predictions
     from topspark.files import require_writable
     from topspark.jobs import evaluate
-    from topspark.modelfile import load_model
+    from topspark.model.file import load_model
     from topspark.simulator import Simulator
 
     model = load_model(file)

@@ -78,7 +78,7 @@ json = click.option("--json", "as_json", is_flag=True, help="Print one JSON obje
 
 def settings_from(options: Options) -> dict[str, Any]:
     """The model parameters that the user named, with their values still as text."""
-    from topspark.parameters import split_assignments
+    from topspark.model.parameters import split_assignments
 
     named = {name: options[name] for name in SETTING_OPTIONS if options.get(name) is not None}
     return named | split_assignments(options.get("assignments", ()))
@@ -106,7 +106,7 @@ def dataset_from(options: Options, default: str = _DEFAULT_DATASET, seed: int = 
 
 
 def seed_from(options: Options) -> int:
-    from topspark.parameters import checked_value
+    from topspark.model.parameters import checked_value
 
     return checked_value("seed", settings_from(options).get("seed", 0))
 

@@ -12,7 +12,7 @@ from rich.progress import MofNCompleteColumn, TaskID
 from rich.progress import Progress as Bars
 from rich.table import Table
 
-from topspark.schedule import Progress
+from topspark.progress import Progress
 
 
 def tell(*notes: str) -> None:
@@ -35,10 +35,6 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
     if not console.is_terminal:
         console.width = 200
     console.print(table)
-
-
-def figure(value: float | None, spec: str, unit: str = "") -> str:
-    return "-" if value is None else f"{value:{spec}}{unit}"
 
 
 @contextmanager

@@ -29,17 +29,16 @@ def command(out: Path | None, once: bool, **options: Any) -> None:
     from dataclasses import replace
 
     from topspark.cli.output import print_json, print_table, progress_bars, tell
-    from topspark.energy import card_of
     from topspark.profile import session
     from topspark.profile.document import to_json
     from topspark.profile.machine import machine
-    from topspark.profile.workload import is_simulated, require_seconds, trained
-    from topspark.report.profile import FILE_NAMES, prepare_folder, write_profile
-    from topspark.report.profile_tables import headline, tables
+    from topspark.profile.report import FILE_NAMES, prepare_folder, write_profile
+    from topspark.profile.tables import headline, tables
+    from topspark.profile.workload import require_seconds, trained
 
     require_seconds(options["seconds"])
     backends, notes = _backends(options)
-    if once and (out or any(b.name != "cuda" or is_simulated(b) for b in backends)):
+    if once and (out or any(b.name != "cuda" or b.why_untimed for b in backends)):
         raise TopSparkError("--once needs --backend cuda on a GPU, and writes nothing to --out.")
     workload = _workload(options)
     if out:
@@ -61,9 +60,9 @@ def command(out: Path | None, once: bool, **options: Any) -> None:
     for run, seconds in zip(profile.runs, compile_seconds, strict=True):
         run.compile_seconds = seconds if run.wall_per_image else None
         notes += run.warnings()
-    if any(map(is_simulated, backends)):
+    if any(b.why_untimed for b in backends):
         notes.append("CUDA ran in Numba's simulator, so its kernels are counted and not timed.")
-    document = to_json(profile, machine(gpu=any(map(card_of, backends))), notes)
+    document = to_json(profile, machine(gpu=any(b.card for b in backends)), notes)
     if out:
         write_profile(out, profile, document)
     if options["as_json"]:
@@ -96,8 +95,8 @@ def _backends(options: shared.Options) -> tuple[list["Backend"], list[str]]:
 
 def _workload(options: shared.Options) -> "Workload":
     from topspark.model import Model
-    from topspark.modelfile import load_model
-    from topspark.presets import preset_parameters
+    from topspark.model.file import load_model
+    from topspark.model.presets import preset_parameters
     from topspark.profile.workload import Workload
 
     if options["early_exit"] and options["mode"] == "train":

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 
 import click
 
-from topspark.cli.output import figure, print_json, print_table, tell
+from topspark.cli.output import print_json, print_table, tell
 from topspark.jobs import Result
+from topspark.report.units import figure
 
 
 def _microseconds(rate: float | None) -> str:

@@ -18,7 +18,7 @@ def command(**options: Any) -> None:
     from topspark.cli.results import print_results
     from topspark.jobs import train
     from topspark.model import Model
-    from topspark.presets import compared_parameters
+    from topspark.model.presets import compared_parameters
 
     compute = shared.compute_from(options)
     dataset = shared.dataset_from(options, seed=shared.seed_from(options))

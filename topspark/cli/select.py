@@ -30,9 +30,9 @@ def command(folder: Path, phase: str, as_json: bool, **options: Any) -> int:
     The exit status is 1 if nothing meets the limits.
     """
     from topspark.cli.output import print_json, print_table, tell
-    from topspark.report.sweep import scored_table
+    from topspark.report.limit import parse_limit
     from topspark.sweep import scores
-    from topspark.sweep.limit import parse_limit
+    from topspark.sweep.report import scored_table
     from topspark.sweep.selection import Wishes, ranked, summary
 
     if not 0 <= options["min_accuracy"] <= 1:

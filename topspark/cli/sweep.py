@@ -39,8 +39,8 @@ def command(out: Path, paper: bool, scheduler: str | None, **options: Any) -> in
     status is 1 if a run failed.
     """
     from topspark.cli.output import print_json, progress_bars, tell
-    from topspark.report.sweep import write_report
     from topspark.sweep.driver import compute_missing, time_missing
+    from topspark.sweep.report import write_report
     from topspark.sweep.store import Store
 
     plan, store = _plan(paper, options), Store(out)
@@ -112,7 +112,7 @@ def _workers(
 
 def _print_settings(rows: Any) -> None:
     from topspark.cli.output import print_table
-    from topspark.report.sweep import family_table, family_title
+    from topspark.sweep.report import family_table, family_title
     from topspark.sweep.scores import families, settings_of
 
     for family in families(settings_of(rows)).values():

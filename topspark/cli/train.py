@@ -31,7 +31,7 @@ def command(out: Path | None, resume: Path | None, **options: Any) -> None:
     from topspark.files import require_writable
     from topspark.jobs import train
     from topspark.model import Model
-    from topspark.presets import preset_parameters
+    from topspark.model.presets import preset_parameters
 
     if not (out := out or resume):
         raise TopSparkError("Name the model file with --out FILE.")
@@ -65,8 +65,8 @@ def _resumed(path: Path, options: shared.Options) -> tuple["Model", "Dataset"]:
     """The saved model, with a new length if one is given. Any other setting must be its own."""
     from dataclasses import asdict, replace
 
-    from topspark.modelfile import load_model
-    from topspark.presets import preset_parameters
+    from topspark.model.file import load_model
+    from topspark.model.presets import preset_parameters
 
     model = load_model(path)
     options["label_column"] = options["label_column"] or model.data.label_column

@@ -23,7 +23,7 @@ def command(**options: Any) -> int:
 
     from topspark.backends.compute import simulating
     from topspark.cli.output import print_json, print_table, progress_bars, tell
-    from topspark.parameters import checked_value
+    from topspark.model.parameters import checked_value
     from topspark.verification import runnable_backends, standard_cases, verify
 
     computes, skipped = runnable_backends()

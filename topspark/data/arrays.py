@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from topspark.errors import TopSparkError, import_extra
 
+Array = NDArray[Any]
+
 
 def namespace(array: Any) -> ModuleType:
     """The module whose functions work on `array` where it lies."""
@@ -37,7 +39,7 @@ def as_numbers(values: Any, place: str) -> Any:
     return array
 
 
-def to_host(values: Any) -> NDArray[Any]:
+def to_host(values: Any) -> Array:
     if hasattr(values, "detach"):
         values = values.detach().cpu()
     return np.asarray(values if namespace(values) is np else values.get())

@@ -11,7 +11,7 @@ from topspark.backends.offline import compile_ptx, launches_of
 from topspark.errors import TopSparkError
 from topspark.kernels.cuda.compiler import cuda
 from topspark.profiling.resources import ARCHITECTURES, Resources, assemble, occupancy
-from topspark.schedule import Progress, no_progress
+from topspark.progress import Progress, no_progress
 
 _USUAL_ARCHITECTURES = ("sm_75", "sm_80", "sm_90")
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from topspark.backends.protocol import Array, Backend, on_host
+from topspark.backends.protocol import Backend
+from topspark.data.arrays import Array, to_host
 from topspark.profiling.noise import Summary, repeat_until_steady, summarise, timed
-from topspark.profiling.spans import DeviceSpanTimer, Span, SpanTimer, timing_of
+from topspark.profiling.spans import Span, SpanTimer, timing_of
 from topspark.profiling.timer import NoTimer
 
 
@@ -41,7 +42,7 @@ def time_kernels(
     backend: Backend, one_pass: Callable[[], None], images: int, seconds: float
 ) -> tuple[Summary, list[KernelProfile], list[Span]]:
     """Return the wall time per image of untimed passes, and the kernels of timed ones."""
-    timer = DeviceSpanTimer() if backend.name == "cuda" else SpanTimer()
+    timer = backend.span_timer()
     backend.timer = NoTimer()
     one_pass()
     passes: list[dict[str, float]] = []
@@ -91,5 +92,5 @@ def time_transfers(device: Any, images: Array, answers: int, seconds: float) -> 
             copy_and_wait()
             return summarise(repeat_until_steady(lambda: timed(copy_and_wait), seconds / 2))
 
-    upload, download = steady(lambda: device.xp.asarray(images)), steady(lambda: on_host(results))
+    upload, download = steady(lambda: device.xp.asarray(images)), steady(lambda: to_host(results))
     return Transfers(images.nbytes, upload, results.nbytes, download)

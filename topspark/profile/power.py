@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from topspark.energy import NO_SENSOR, STATED, source_of
+from topspark.backends.energy import NO_SENSOR, STATED, source_of
 from topspark.profile.kernel_times import KernelProfile
 from topspark.profiling import Reading
 

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from topspark.backends.protocol import Backend
-from topspark.energy import card_of
 from topspark.limits import require_memory
 from topspark.profile.kernel_times import (
     KernelProfile,
@@ -23,13 +22,13 @@ from topspark.profile.power import EnergyProfile, metered_energy, stated_energy
 from topspark.profile.roofline import Roofline, busy_threads, roofline
 from topspark.profile.stages import ALLOWED_DIFFERENCE, Stages, time_stages
 from topspark.profile.work import Work, count_work
-from topspark.profile.workload import Loaded, Workload, is_simulated, name_of
+from topspark.profile.workload import Loaded, Workload
 from topspark.profiling import PowerMeter, Reading
 from topspark.profiling.meter import WINDOW_SECONDS
 from topspark.profiling.noise import Summary, timed
 from topspark.profiling.readings import Sample
 from topspark.profiling.spans import NvtxMarker, Span
-from topspark.schedule import Progress, no_progress
+from topspark.progress import Progress, no_progress
 
 SIMULATED = "none: the CUDA simulator's times and energy mean nothing"
 # Images in a pass at N=400 and T=30, to train and to infer. Fixed, so that profiles compare.
@@ -86,7 +85,7 @@ def compile_for(workload: Workload, backend: Backend) -> float:
 
 
 def pass_images(workload: Workload, backend: Backend) -> int:
-    if is_simulated(backend):
+    if backend.why_untimed:
         return 1
     p, cuda = workload.model.parameters, backend.name == "cuda"
     counts = _PASS_IMAGES.get(backend.variant if cuda else backend.name, _PASS_IMAGES["graph"])
@@ -107,7 +106,7 @@ def profile(
     """`seconds` bounds each measurement, though every one takes at least five passes."""
     require_memory(2 * (images or 0) * workload.images.shape[1], "A pass", "Use fewer --images.")
     result = Profile(workload, count_work(workload))
-    card = next(filter(None, map(card_of, backends)), None) if watts is None else None
+    card = next(filter(None, (b.card for b in backends)), None) if watts is None else None
     window = max(seconds, WINDOW_SECONDS)
 
     def metered(name: str, measure: Callable[[], Reading]) -> Reading:
@@ -125,7 +124,7 @@ def profile(
             run = _timed_run(result, backend, one_pass, count, seconds)
             if watts is not None and run.wall_per_image:
                 run.energy = stated_energy(watts, run.wall_per_image.median, run.kernels)
-            elif meter and idle and card_of(backend):
+            elif meter and idle and backend.card:
                 busy = metered(run.name, partial(meter.measure, one_pass, window))
                 run.energy = metered_energy(busy, idle, count, run.kernels)
             result.runs.append(run)
@@ -138,8 +137,8 @@ def profile(
 def _timed_run(
     result: Profile, backend: Backend, one_pass: Callable[[], None], images: int, seconds: float
 ) -> Run:
-    name, workload, work = name_of(backend), result.workload, result.work
-    if is_simulated(backend):
+    name, workload, work = backend.title, result.workload, result.work
+    if backend.why_untimed:
         return Run(name, images, count_kernels(backend, one_pass), EnergyProfile(SIMULATED))
     wall, kernels, result.tracks[name] = time_kernels(backend, one_pass, images, seconds)
     run = Run(name, images, kernels, EnergyProfile(), wall_per_image=wall)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from topspark.backends.cpu import CpuBackend, CpuEngine
-from topspark.backends.protocol import Network, Trace
+from topspark.backends.protocol import Trace
 from topspark.kernels.cpu.workspace import WINDOW
 from topspark.kernels.plasticity import WEIGHT_SCALE
+from topspark.model import Network
 from topspark.profile.workload import Loaded, Workload
 
 SYNAPSE_BYTES = 2

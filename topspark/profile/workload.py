@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from topspark.backends.compute import Compute
-from topspark.backends.protocol import Array, Backend
+from topspark.backends.protocol import Backend
 from topspark.data import Dataset
-from topspark.energy import card_of
+from topspark.data.arrays import Array
+from topspark.data.shuffle import Shuffle
 from topspark.errors import TopSparkError
 from topspark.model import Model
 from topspark.names import VARIANTS
-from topspark.schedule import Progress, Shuffle, no_progress
+from topspark.progress import Progress, no_progress
 from topspark.simulator import Simulator
 
 _LABEL_IMAGES = 10_000
@@ -91,14 +92,6 @@ def trained(
 
 def rungs(backend: str) -> tuple[str | None, ...]:
     return VARIANTS if backend == "cuda" else (None,)
-
-
-def name_of(backend: Backend) -> str:
-    return f"{backend.name} {backend.variant}"
-
-
-def is_simulated(backend: Backend) -> bool:
-    return backend.name == "cuda" and not card_of(backend)
 
 
 def require_seconds(seconds: float) -> None:

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from topspark.energy import STATED
-from topspark.modelfile import load_model, save_model
-from topspark.schedule import Progress, no_progress
+from topspark.backends.energy import STATED
+from topspark.model.file import load_model, save_model
+from topspark.progress import Progress, no_progress
 from topspark.sweep.plan import Plan, Run
 from topspark.sweep.store import Store, Timing
 from topspark.sweep.timing import hardware, timed

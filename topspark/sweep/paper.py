@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from topspark.errors import TopSparkError
-from topspark.parameters import Parameters, checked_value
+from topspark.model.parameters import Parameters, checked_value
 from topspark.sweep.plan import Request, grid
 
 DATASETS = ("mnist", "fashion-mnist")

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from topspark.data import Dataset, Split, load_dataset
-from topspark.parameters import checked_value
-from topspark.presets import default_preset, preset_parameters
+from topspark.model.parameters import checked_value
+from topspark.model.presets import default_preset, preset_parameters
 from topspark.sweep.validation import set_aside
 
 # Parameters that have an option, and a column in results.csv, of their own.

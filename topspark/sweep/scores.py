@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from topspark.parameters import Parameters
+from topspark.model.parameters import Parameters
 from topspark.sweep.plan import Run
 from topspark.sweep.store import Row, Timing
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from topspark.errors import TopSparkError
-from topspark.sweep.limit import Limit
+from topspark.report.limit import Limit
 from topspark.sweep.scores import Cost, Scored
 
 

@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from topspark.backends.energy import energy_per_call
 from topspark.backends.protocol import Backend
 from topspark.data import Split
-from topspark.energy import card_of, energy_per_call
 from topspark.model import Model
 from topspark.profile.machine import machine
 from topspark.simulator import Simulator
@@ -46,7 +46,7 @@ def timed(bench: Bench, run: Run, model: Model, watts: float | None) -> tuple[st
 
 
 def _device_name(backend: Backend) -> str:
-    found = machine(gpu=card_of(backend) is not None)["hardware"]
+    found = machine(gpu=backend.card is not None)["hardware"]
     return found["gpu"] or f"one core of {found['cpu']}"
 
 

@@ -1,17 +1,21 @@
 """What a worker does: train a batch of networks, then label, validate, test and count each."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from topspark.backends.compute import Compute
 from topspark.backends.cpu import CpuBackend
+from topspark.backends.pieces import pieces
 from topspark.backends.protocol import Backend
 from topspark.data import Split
+from topspark.data.arrays import Array
+from topspark.data.shuffle import Shuffle
 from topspark.model import Model
-from topspark.parameters import Parameters
-from topspark.schedule import Progress, no_progress, train_together
+from topspark.model.parameters import Parameters
+from topspark.progress import Progress, no_progress
 from topspark.simulator import Simulator
 from topspark.sweep.plan import Data, Run
 from topspark.sweep.store import Outcome
@@ -71,6 +75,23 @@ def perform(
         else:
             for run in left:  # Alone, so that only the run at fault fails.
                 yield from perform(bench, [run], keep, progress)
+
+
+def train_together(
+    models: Sequence[Model], images: Array, backend: Backend, progress: Progress = no_progress
+) -> list[Model]:
+    """Train networks of one shape, position and length at once: on a GPU, in the same launches."""
+    stages = {(m.weights.shape, m.presented, m.parameters.presentations) for m in models}
+    ((_, first, last),) = stages
+    engine = backend.load([model.network() for model in models])
+    shuffles = [Shuffle(model.parameters.seed, len(images)) for model in models]
+    for start, stop in pieces(first, last):
+        engine.train(images, np.stack([s.between(start, stop) for s in shuffles]), start)
+        progress("train", stop, last)
+    return [
+        replace(model, weights=weights, thetas=thetas, presented=max(first, last))
+        for model, (_, weights, thetas) in zip(models, engine.networks(), strict=True)
+    ]
 
 
 def failed(run: Run, error: BaseException) -> Finished:

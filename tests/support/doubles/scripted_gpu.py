@@ -121,6 +121,7 @@ def script_card(monkeypatch, **script):
 
     class Card(devices.Device):
         xp = SimpleNamespace(**vars(np) | {"empty": np.zeros})  # No kernel fills in the answers.
+        why_untimed, bus_id, card_name = None, BUS_ID, "Scripted card"
         warp, max_threads = devices.Gpu.warp, devices.Gpu.max_threads
 
         def __init__(self):

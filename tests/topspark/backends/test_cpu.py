@@ -5,10 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topspark.backends.cpu import CpuBackend
-from topspark.backends.protocol import Network, Trace
+from topspark.backends.protocol import Trace
 from topspark.backends.pytorch import TorchBackend
-from topspark.parameters import Parameters
-from topspark.presets import preset_parameters
+from topspark.model import Network
+from topspark.model.parameters import Parameters
+from topspark.model.presets import preset_parameters
 from topspark.verification import case_from, differences, observe
 
 REFERENCE = TorchBackend(1, device="cpu")

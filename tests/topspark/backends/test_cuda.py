@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from topspark.backends.compute import simulating, why_no_cuda
 from topspark.backends.pytorch import TorchBackend
+from topspark.model.presets import preset_parameters
 from topspark.names import VARIANTS
-from topspark.presets import preset_parameters
 from topspark.verification import case_from, differences, observe
 
 pytest.importorskip("numba_cuda")

@@ -11,9 +11,10 @@ import pytest
 import torch
 
 from topspark.backends import protocol, pytorch, reference
-from topspark.backends.protocol import Network, Trace
+from topspark.backends.protocol import Trace
 from topspark.backends.pytorch import TorchBackend
-from topspark.parameters import Parameters
+from topspark.model import Network
+from topspark.model.parameters import Parameters
 
 # With these time constants the membrane and the traces halve at each step. At 1000 Hz a full
 # pixel spikes in every step.

@@ -14,7 +14,7 @@ def _no_waiting(monkeypatch):
 @pytest.fixture
 def no_plots(monkeypatch):
     """Drawing takes longer than a tiny sweep does."""
-    monkeypatch.setattr("topspark.report.sweep._grid_figures", lambda settings: {})
+    monkeypatch.setattr("topspark.sweep.report._grid_figures", lambda settings: {})
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ from collections import Counter
 
 import numpy as np
 
-from topspark.report.claims import claims
 from topspark.report.page import Section, Table, drawing, write_page
+from topspark.sweep.claims import claims
 from topspark.sweep.paper import DATASETS, paper_requests
 from topspark.sweep.plan import DataOptions, planned
 from topspark.sweep.scores import settings_of

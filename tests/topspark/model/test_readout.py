@@ -1,7 +1,7 @@
 import numpy as np
 
 from topspark.kernels.readout import cast_votes
-from topspark.readout import DEAD, ClassStatistics
+from topspark.model.readout import DEAD, ClassStatistics
 
 # Class 1 had twice the images. Neuron 3 is dead, and no neuron prefers class 2.
 STATISTICS = ClassStatistics(

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topspark.adapt_agent import part
+from topspark.adapt.agent import part
 from topspark.data import DataInfo, Dataset, Split, load_dataset, load_samples
+from topspark.data.shuffle import Shuffle
 from topspark.errors import TopSparkError
 from topspark.limits import require_memory
-from topspark.schedule import Shuffle
 
 _PROFILE_IMAGES = 10_000
 

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from topspark.backends.protocol import Backend
 from topspark.profiling import PowerMeter, Reading
@@ -19,18 +18,6 @@ class Energy:
     source: str = "not measured"  # `nvml`, `stated-watts`, or why there is no figure.
 
 
-def card_of(backend: Backend) -> str | None:
-    """The PCI bus id or UUID of the back end's GPU. None for a CPU and for the simulator."""
-    device: Any = getattr(backend, "device", None)
-    if hasattr(device, "card"):
-        return device.card.pci_bus_id
-    if getattr(device, "type", None) == "cuda":
-        import torch
-
-        return f"GPU-{torch.cuda.get_device_properties(device).uuid}"
-    return None
-
-
 def source_of(reading: Reading) -> str:
     return "nvml" if reading.joules else f"none: {reading.method}"
 
@@ -39,7 +26,7 @@ def source_of(reading: Reading) -> str:
 def metered(backend: Backend, watts: float | None = None) -> Iterator[Energy]:
     """Meter the block. The figure is filled in when it ends."""
     energy = Energy(None, NO_SENSOR)
-    if watts is None and (card := card_of(backend)):
+    if watts is None and (card := backend.card):
         with PowerMeter(card) as meter:
             start = time.perf_counter()
             yield energy
@@ -58,7 +45,7 @@ def energy_per_call(
     """The energy of one call of `work`, which took `seconds` and may be repeated to meter it."""
     if watts is not None:
         return Energy(watts * seconds, STATED)
-    if not (card := card_of(backend)):
+    if not (card := backend.card):
         return Energy(None, NO_SENSOR)
     with PowerMeter(card) as meter:
         reading = meter.measure(work)

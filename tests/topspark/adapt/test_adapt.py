@@ -18,7 +18,7 @@ def scripted_clock(monkeypatch):
         return responses
 
     monkeypatch.setattr(Simulator, "respond", charged)
-    monkeypatch.setattr("topspark.adapt_agent.perf_counter", lambda: now[0])
+    monkeypatch.setattr("topspark.adapt.agent.perf_counter", lambda: now[0])
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_a_learner_sees_only_the_stated_share_of_labels(adapt, monkeypatch):
         label(self, images, **options)
 
     monkeypatch.setattr(Simulator, "label", counted)
-    monkeypatch.setattr("topspark.adapt_agent.Agent.seconds_per_image", lambda *_: {30: 1.0})
+    monkeypatch.setattr("topspark.adapt.agent.Agent.seconds_per_image", lambda *_: {30: 1.0})
     assert adapt("--learn", "--images", 1400, "--labelled-every", 50).status == 0
     assert sum(seen) == 28
 

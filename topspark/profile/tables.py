@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from topspark.cli.output import figure
 from topspark.profile.session import Profile, Run
 from topspark.profile.work import Work
 from topspark.profiling import Reading, Summary
 from topspark.report.page import Table
-from topspark.report.profile_units import duration, quantity
+from topspark.report.units import duration, figure, quantity
 
 
 def _median(summary: Summary | None) -> str:

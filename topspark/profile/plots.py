@@ -8,7 +8,7 @@ from matplotlib.ticker import LogLocator
 
 from topspark.profile.session import Profile, Run
 from topspark.report.page import drawing, log_ticks
-from topspark.report.profile_units import duration
+from topspark.report.units import duration
 
 _OUTSIDE = "host and transfers"
 

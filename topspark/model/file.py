@@ -10,14 +10,14 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from topspark.backends.protocol import Array
 from topspark.data import DataInfo
+from topspark.data.arrays import Array
 from topspark.errors import TopSparkError
 from topspark.files import replacing
 from topspark.limits import MAX_PRESENTATIONS, require_memory
 from topspark.model import Model
-from topspark.parameters import Parameters
-from topspark.readout import DEAD, ClassStatistics
+from topspark.model.parameters import Parameters
+from topspark.model.readout import DEAD, ClassStatistics
 
 FORMAT_VERSION = 1
 

@@ -4,11 +4,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from topspark.backends.protocol import Array, Readout
+from topspark.data.arrays import Array
 from topspark.kernels.constants import Constants, pack
 from topspark.kernels.encoding import CERTAIN
 from topspark.kernels.plasticity import WEIGHT_SCALE
-from topspark.parameters import Parameters
+from topspark.model.parameters import Parameters
+from topspark.model.readout import Readout
 
 NO_READOUT = Readout(np.zeros((0, 0), np.int32), np.zeros(0, np.float32))
 NO_LABELS = np.zeros(0, np.int32)
@@ -37,8 +38,8 @@ def packed_constants(p: Parameters) -> tuple[Array, Array]:
             timesteps=p.timesteps,
             refractory=p.refractory,
             seed=p.seed,
-            even_spacing=p.spacing == "even",
-            adaptive_rule=p.rule == "stdp2",
-            l2_weights=p.weight_metric == "l2",
+            spacing=p.spacing,
+            rule=p.rule,
+            weight_metric=p.weight_metric,
         )
     )

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from topspark.backends.protocol import Array, on_host
 from topspark.data import Dataset
+from topspark.data.arrays import Array, to_host
 from topspark.errors import TopSparkError
+from topspark.model.parameters import Parameters
 from topspark.names import PRESETS
-from topspark.parameters import Parameters
 
 STDP2_POTENTIATION = 0.03
 
@@ -39,7 +39,7 @@ def _paper(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
 def _tuned(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
     """docs/tuned.md gives the reason for each rule, and what it adds."""
     images, neurons, rate, rest = len(dataset.train.images), shape.neurons, 500, -65
-    input_norm = _typical_norm(on_host(dataset.train.spread(2000).images))
+    input_norm = _typical_norm(to_host(dataset.train.spread(2000).images))
     weight_norm = 0.38 * input_norm
     # With only a handful of lit inputs, ten steps hold too few spikes to tell samples apart.
     stretch = max(1, round(9 / input_norm**2))

@@ -4,45 +4,23 @@ import difflib
 import math
 import numbers
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from typing import Any, NamedTuple, Self
 
 from topspark.errors import TopSparkError
 from topspark.limits import MAX_NEURONS, MAX_PRESENTATIONS, MAX_TIMESTEPS
 
-CHOICES: dict[str, tuple[str, ...]] = {
-    "rule": ("stdp1", "stdp2"),
-    "scaling": ("topspark", "direct"),
-    "spacing": ("random", "even"),
-    "weight_metric": ("l1", "l2"),
-    "initial_weights": ("uniform", "images"),
-    "readout": ("class", "proportion"),
-}
 _VOLTS, _POSITIVE, _TIME = (-1e6, 1e6), (0, 1e6), (1e-3, 1e30)
-_RANGES: dict[str, tuple[float, float]] = {
-    "neurons": (1, MAX_NEURONS),
-    "timesteps": (1, MAX_TIMESTEPS),
-    "presentations": (0, MAX_PRESENTATIONS),
-    "seed": (0, 2**32 - 1),
-    "base_timesteps": (1, MAX_TIMESTEPS),
-    "refractory": (0, MAX_TIMESTEPS),
-    "v_rest": _VOLTS,
-    "v_reset": _VOLTS,
-    "v_threshold": _VOLTS,
-    "inhibition": _POSITIVE,
-    "theta_plus": _POSITIVE,
-    "theta_power": (0, 2),
-    "tau_membrane": _TIME,
-    "tau_trace": _TIME,
-    "tau_theta": _TIME,
-    "max_rate": _POSITIVE,
-    "input_norm": _POSITIVE,
-    "depression": (0, 1),
-    "potentiation": (0, 1),
-    "potentiation_halving": (0, MAX_PRESENTATIONS),
-    "weight_norm": (1e-3, 1e6),
-}
+
+
+def _number(default: float, span: tuple[float, float]) -> Any:
+    return field(default=default, metadata={"span": span})
+
+
+def _choice(*choices: str) -> Any:
+    """The first is the default."""
+    return field(default=choices[0], metadata={"choices": choices})
 
 
 class Decays(NamedTuple):
@@ -57,33 +35,33 @@ class Decays(NamedTuple):
 class Parameters:
     """The defaults are preset `paper` for 784 inputs. docs/model.md explains each."""
 
-    neurons: int = 400
-    timesteps: int = 30
-    presentations: int = 60_000
-    rule: str = "stdp1"
-    scaling: str = "topspark"
-    seed: int = 0
-    base_timesteps: int = 350
-    refractory: int = 5
-    v_rest: float = -65.0
-    v_reset: float = -60.0
-    v_threshold: float = -52.0
-    inhibition: float = 120.0
-    theta_plus: float = 1.0
-    theta_power: float = 0.5
-    tau_membrane: float = 100.0
-    tau_trace: float = 20.0
-    tau_theta: float = 1e6
-    max_rate: float = 128.0
-    input_norm: float = 0.0
-    spacing: str = "random"
-    depression: float = 1e-4
-    potentiation: float = 1e-2
-    potentiation_halving: int = 0
-    weight_metric: str = "l1"
-    weight_norm: float = 78.4
-    initial_weights: str = "uniform"
-    readout: str = "class"
+    neurons: int = _number(400, (1, MAX_NEURONS))
+    timesteps: int = _number(30, (1, MAX_TIMESTEPS))
+    presentations: int = _number(60_000, (0, MAX_PRESENTATIONS))
+    rule: str = _choice("stdp1", "stdp2")
+    scaling: str = _choice("topspark", "direct")
+    seed: int = _number(0, (0, 2**32 - 1))
+    base_timesteps: int = _number(350, (1, MAX_TIMESTEPS))
+    refractory: int = _number(5, (0, MAX_TIMESTEPS))
+    v_rest: float = _number(-65.0, _VOLTS)
+    v_reset: float = _number(-60.0, _VOLTS)
+    v_threshold: float = _number(-52.0, _VOLTS)
+    inhibition: float = _number(120.0, _POSITIVE)
+    theta_plus: float = _number(1.0, _POSITIVE)
+    theta_power: float = _number(0.5, (0, 2))
+    tau_membrane: float = _number(100.0, _TIME)
+    tau_trace: float = _number(20.0, _TIME)
+    tau_theta: float = _number(1e6, _TIME)
+    max_rate: float = _number(128.0, _POSITIVE)
+    input_norm: float = _number(0.0, _POSITIVE)
+    spacing: str = _choice("random", "even")
+    depression: float = _number(1e-4, (0, 1))
+    potentiation: float = _number(1e-2, (0, 1))
+    potentiation_halving: int = _number(0, (0, MAX_PRESENTATIONS))
+    weight_metric: str = _choice("l1", "l2")
+    weight_norm: float = _number(78.4, (1e-3, 1e6))
+    initial_weights: str = _choice("uniform", "images")
+    readout: str = _choice("class", "proportion")
 
     def __post_init__(self) -> None:
         for name in _TYPES:
@@ -100,6 +78,8 @@ class Parameters:
         """The values that the kernels run with. Scale only the parameters a model was given."""
         if self.scaling == "direct" or self.timesteps == self.base_timesteps:
             return self
+        if self.scaling != "topspark":
+            raise NotImplementedError(self.scaling)
         ratio = Fraction(self.timesteps, self.base_timesteps)
         gap = Fraction(str(self.v_threshold)) - Fraction(str(self.v_reset))
         return replace(
@@ -118,7 +98,11 @@ class Parameters:
         )
 
 
-_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Parameters)}
+_TYPES: dict[str, Any] = {f.name: f.type for f in fields(Parameters)}
+_RANGES = {f.name: f.metadata["span"] for f in fields(Parameters) if "span" in f.metadata}
+CHOICES: dict[str, tuple[str, ...]] = {
+    f.name: f.metadata["choices"] for f in fields(Parameters) if "choices" in f.metadata
+}
 
 
 def checked_value(name: str, value: Any) -> Any:

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from matplotlib.figure import Figure
 
-from topspark.report import sweep_plots as plots
 from topspark.report.page import Section, Table
-from topspark.sweep import scores
+from topspark.sweep import plots, scores
 from topspark.sweep.paper import ABLATIONS
 from topspark.sweep.scores import Setting
 

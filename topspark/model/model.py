@@ -2,18 +2,24 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from topspark.backends.protocol import Array, Network, on_host
 from topspark.data import DataInfo, Dataset
+from topspark.data.arrays import Array, to_host
 from topspark.limits import require_memory
-from topspark.parameters import Parameters
-from topspark.readout import ClassStatistics
+from topspark.model.parameters import Parameters
+from topspark.model.readout import ClassStatistics
 
 # The model, an engine's float and 16-bit copies, and a copy on its way to a file.
 _BYTES_PER_SYNAPSE = 18
+
+
+class Network(NamedTuple):
+    parameters: Parameters  # As run, after scaling.
+    weights: Array  # float32 (neurons, inputs)
+    thetas: Array  # float32 (neurons,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +68,9 @@ def _initial_weights(p: Parameters, images: Array) -> Array:
         raw = random.uniform(0, 0.3, block.shape)
         if p.initial_weights == "images":
             # The noise, under a third of a grey level, parts neurons that drew the same image.
-            raw += on_host(images[picks[start : start + 256]])
-        norms = np.sqrt(np.square(raw).sum(1)) if p.weight_metric == "l2" else raw.sum(1)
+            raw += to_host(images[picks[start : start + 256]])
+        elif p.initial_weights != "uniform":
+            raise NotImplementedError(p.initial_weights)
+        norms = {"l1": raw.sum(1), "l2": np.sqrt(np.square(raw).sum(1))}[p.weight_metric]
         block[:] = np.minimum(raw * (p.weight_norm / norms[:, None]), 1)
     return weights

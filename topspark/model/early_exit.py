@@ -1,11 +1,13 @@
 """Calibrates the lead at which an image's answer counts as settled."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from topspark.backends.protocol import Array, Engine, Readout
 from topspark.data import Split
+from topspark.data.arrays import Array
+from topspark.model.readout import Readout
 
 # Half of the 0.3 points that early exit may cost: the labels came from these same images, so
 # they flatter it.
@@ -15,13 +17,15 @@ _FEWEST_IMAGES, _MOST_IMAGES = 500, 20_000
 _LEADS = (0.75, 0.9, 1.25, 1.5, 1.75, 2.5, 3.5, 5, 8, 16)
 
 
-def calibrated_lead(engine: Engine, readout: Readout, labelled: Split) -> float:
+def calibrated_lead(
+    predict: Callable[[Array, Readout], Array], readout: Readout, labelled: Split
+) -> float:
     """The smallest lead whose loss, plus two standard errors, is allowed; or infinity."""
     sample = labelled.spread(_MOST_IMAGES)
     images, labels = sample.images, sample.labels
 
     def right(lead: float) -> Array:
-        return engine.infer(images, readout._replace(exit_lead=lead)).predictions == labels
+        return predict(images, readout._replace(exit_lead=lead)) == labels
 
     def is_safe(early: Array) -> bool:
         lost, gained = int(np.sum(full & ~early)), int(np.sum(early & ~full))

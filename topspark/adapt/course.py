@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from topspark.adapt_agent import Agent, part
+from topspark.adapt.agent import Agent, part
+from topspark.adapt.governor import MOST_LATE, Governor
 from topspark.data import Split
-from topspark.governor import MOST_LATE, Governor
-from topspark.schedule import Progress, no_progress
-from topspark.sweep.limit import Limit
+from topspark.progress import Progress, no_progress
+from topspark.report.limit import Limit
 
 TOLERANCE = 0.02  # Of a budget.
 _TIMESTEPS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 250)

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from topspark.adapt import Course, best_fitting
+from topspark.adapt.course import Course, best_fitting
 from topspark.report.page import drawing, log_ticks
 
 _SMOOTHED_IMAGES = 1000

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 from doubles.scripted_gpu import BUS_ID, WATTS, script_nvml
 
-from topspark.energy import energy_per_call, metered
+from topspark.backends.energy import energy_per_call, metered
 
-ON_A_GPU = SimpleNamespace(device=SimpleNamespace(card=SimpleNamespace(pci_bus_id=BUS_ID)))
+ON_A_GPU = SimpleNamespace(card=BUS_ID, why_untimed=None)
 
 
 def test_short_work_is_repeated_until_it_can_be_metered(monkeypatch):

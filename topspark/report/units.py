@@ -5,6 +5,10 @@ import math
 _PREFIXES = dict(zip(range(-3, 5), ("n", "u", "m", "", "k", "M", "G", "T"), strict=True))
 
 
+def figure(value: float | None, spec: str, unit: str = "") -> str:
+    return "-" if value is None else f"{value:{spec}}{unit}"
+
+
 def quantity(value: float | None, unit: str) -> str:
     """Three digits and an SI prefix."""
     if value is None:

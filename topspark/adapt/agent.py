@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 
 from topspark.backends.compute import Compute
-from topspark.backends.protocol import Array, Backend
+from topspark.backends.energy import energy_per_call
+from topspark.backends.protocol import Backend
 from topspark.data import Split
-from topspark.energy import energy_per_call
+from topspark.data.arrays import Array
 from topspark.errors import TopSparkError
 from topspark.model import Model
 from topspark.simulator import Simulator

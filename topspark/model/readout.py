@@ -1,15 +1,24 @@
 """Each neuron's class statistics, and the votes that the two read-outs make of them."""
 
+import math
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from topspark.backends.protocol import Array, Readout
+from topspark.data.arrays import Array
 
 DEAD = -1
 # Votes are integers, so that they add up the same in any order.
 WHOLE_VOTE = 2**15
+
+
+class Readout(NamedTuple):
+    """A class scores the votes of the spikes so far, over its divisor."""
+
+    votes: Array  # int32 (neurons, classes)
+    divisors: Array  # float32 (classes,)
+    exit_lead: float = math.inf  # An image stops once the first class leads by this much.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +45,13 @@ class ClassStatistics:
         sizes = assigned.sum(0)
         if kind == "class":
             shares, divisors = assigned, np.maximum(sizes, 1)
-        else:
+        elif kind == "proportion":
             means = self.mean_counts()
             totals = means.sum(1, keepdims=True)
             shares = means / np.where(totals > 0, totals, 1) * (sizes > 0)
             divisors = np.ones_like(sizes)
+        else:
+            raise NotImplementedError(kind)
         votes = np.rint(shares * float(WHOLE_VOTE)).astype(np.int32)
         # Dividing by a power of two is exact, so equal mean counts stay a tie.
         return Readout(votes, (divisors * WHOLE_VOTE).astype(np.float32))

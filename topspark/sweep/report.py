@@ -8,11 +8,10 @@ from matplotlib.figure import Figure
 
 from topspark.data import csv_text
 from topspark.files import replacing
-from topspark.report import sweep_plots as plots
-from topspark.report.claims import claims, percent
 from topspark.report.page import Section, Table, write_page, write_png
-from topspark.report.paper import markdown, paper_figures
-from topspark.sweep import scores
+from topspark.sweep import plots, scores
+from topspark.sweep.claims import claims, percent
+from topspark.sweep.paper_report import markdown, paper_figures
 from topspark.sweep.scores import Cost, Scored, Setting
 from topspark.sweep.store import PHASES, Row, Store
 

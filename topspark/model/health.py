@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from topspark.backends.packing import packed_constants
-from topspark.backends.protocol import Array, on_host
+from topspark.data.arrays import Array, to_host
 from topspark.kernels.constants import unpack
 from topspark.kernels.encoding import CERTAIN, image_gain
 from topspark.model import Model
-from topspark.parameters import Parameters
+from topspark.model.packing import packed_constants
+from topspark.model.parameters import Parameters
 
 _SILENT, _DEAD, _SATURATED, _ABOVE_GUESSING = 0.05, 0.25, 0.5, 0.02
 
@@ -15,7 +15,7 @@ _SILENT, _DEAD, _SATURATED, _ABOVE_GUESSING = 0.05, 0.25, 0.5, 0.02
 def saturated_fraction(parameters: Parameters, images: Array) -> float:
     """The share of lit inputs that spike in every step, over a sample of the images."""
     constants = unpack(*packed_constants(parameters))
-    sample = on_host(images[:: max(1, len(images) // 200)]).astype(np.int64)
+    sample = to_host(images[:: max(1, len(images) // 200)]).astype(np.int64)
     gains = np.array([image_gain(constants, squares) for squares in np.square(sample).sum(1)])
     saturated = sample * gains[:, None] >= CERTAIN
     return float(saturated[sample > 0].mean()) if sample.any() else 0.0

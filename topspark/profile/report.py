@@ -6,13 +6,13 @@ from typing import Any
 
 from topspark.errors import TopSparkError
 from topspark.files import replacing, require_writable
+from topspark.profile import plots
 from topspark.profile.document import FILE_NAME
+from topspark.profile.network_plots import raster_plot, weights_plot
 from topspark.profile.session import Profile
+from topspark.profile.tables import headline, tables
 from topspark.profiling.perfetto import trace_events
-from topspark.report import profile_plots as plots
 from topspark.report.page import Section, Table, write_page
-from topspark.report.profile_network import raster_plot, weights_plot
-from topspark.report.profile_tables import headline, tables
 
 FILE_NAMES = (FILE_NAME, "trace.json", "report.html")
 _ROOFLINE = (
