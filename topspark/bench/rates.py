@@ -31,7 +31,7 @@ def images_per_second(
     """Summed over the networks. A call is a quarter of a window, as a job's pieces are."""
     run = Loaded(workload, backend, resident=resident)
     # Whole batches only, where a last, short one would be compiled anew.
-    unit = getattr(backend, "fixed_batch", 1)
+    unit = backend.fixed_batch or 1
     item_bytes = workload.images.shape[1] if workload.mode == "infer" else 8 * workload.networks
     most = max(1, _LARGEST_CALL_BYTES // (item_bytes * unit))
     images = unit * count_lasting(lambda units: run(units * unit), windows.seconds / 4, most)

@@ -101,8 +101,7 @@ class Suite:
 
     def _row(self, backend: Backend, size: Size, workload: Workload, work: Work) -> Row:
         backend.timer, windows = NoTimer(), self.plan.windows
-        threads = getattr(backend, "threads", min(self.plan.threads))
-        threads = None if backend.card else threads
+        threads = backend.threads
         rate = rates.images_per_second(workload, backend, windows)
         about = (*size, job_of(workload), backend.name, backend.variant, threads)
         row = Row(*about, rate.median, rate.spread, work.output_spikes, workload.networks)
@@ -114,7 +113,7 @@ class Suite:
             busy = threads and busy_threads(workload, threads)
             level = roofline("", workload, work, seconds, busy).nearest
             row.ceiling, row.ceiling_share, row.ceiling_note = level.name, level.share, level.note
-        if workload.mode == "infer" and not hasattr(backend, "fixed_batch"):
+        if workload.mode == "infer" and not backend.fixed_batch:
             latency = rates.latency(workload, backend, windows.seconds)
             row.latency_median_s, row.latency_p99_s = latency
         return row
