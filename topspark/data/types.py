@@ -1,12 +1,13 @@
 """Data as the rest of TopSpark sees it: bytes for images and indices for labels."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from topspark.errors import TopSparkError
 from topspark.limits import MAX_CLASSES, MAX_INPUTS
 
 Label = int | str
@@ -22,20 +23,24 @@ class Split:
     labels: NDArray[np.int32] | None  # Indices into the classes; -1 for one never trained on.
     rows: NDArray[np.int64] | None = None  # Positions in the user's file, for a held-out subset.
 
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, which: slice | NDArray[Any]) -> "Split":
+        """The images of a slice or an index array, with their labels and rows."""
+        return Split(
+            self.images[which],
+            None if self.labels is None else self.labels[which],
+            None if self.rows is None else self.rows[which],
+        )
+
     def first(self, count: int | None) -> "Split":
         """The first `count` images, or all of them for None."""
-        return self._part(slice(count))
+        return self[:count]
 
     def spread(self, most: int) -> "Split":
         """At most so many images, evenly spaced, since a file may be sorted by class."""
-        return self._part(slice(None, None, -(-len(self.images) // most) or 1))
-
-    def _part(self, part: slice) -> "Split":
-        return Split(
-            self.images[part],
-            None if self.labels is None else self.labels[part],
-            None if self.rows is None else self.rows[part],
-        )
+        return self[:: -(-len(self) // most) or 1]
 
     def accuracy(self, predictions: NDArray[np.int32]) -> float | None:
         """The share of right predictions, or None with no labels or no images."""
@@ -101,6 +106,21 @@ class Dataset:
     train: Split
     test: Split
     notes: tuple[str, ...] = ()  # What the user must be told, such as the hold-out.
+
+    def without_validation(self, size: int | None = None) -> tuple["Dataset", Split]:
+        """The data set without `size` training images (default: a tenth), and those, shuffled."""
+        count = len(self.train)
+        size = size or max(1, count // 10)
+        if size >= count:
+            raise TopSparkError(
+                f"{self.info.name} has {count:,} training images, so setting {size:,} aside "
+                "leaves none to learn from. Give a smaller --validation-size."
+            )
+        # The same for every seed, and in every NumPy: RandomState's streams never change.
+        shuffled = np.random.RandomState([0, 2]).permutation(count)
+        info = replace(self.info, validation_size=size)
+        rest = replace(self, info=info, train=self.train[np.sort(shuffled[size:])])
+        return rest, self.train[shuffled[:size]]
 
 
 def _tuple_of(items: object, kind: type) -> bool:
