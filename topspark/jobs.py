@@ -16,7 +16,7 @@ from topspark.data.arrays import Array
 from topspark.errors import TopSparkError
 from topspark.files import require_writable
 from topspark.model import Model
-from topspark.model.file import save_model
+from topspark.model.file import MODEL, save_model
 from topspark.model.health import training_warnings
 from topspark.profiling.timer import KernelTime
 from topspark.progress import Progress, no_progress
@@ -120,7 +120,7 @@ def train(
             "Give the same --dataset and --validation-size."
         )
     if out:
-        require_writable(Path(out))
+        require_writable(out, MODEL)
     simulator = Simulator(model, compute)
     labelling, test = dataset.train.first(label_size), dataset.test.first(test_size)
     presentations = max(0, model.parameters.presentations - model.presented)

@@ -106,13 +106,14 @@ def _check(options: shared.Options, limits: int, learn: bool) -> None:
 
 def _check_outputs(plot: Path | None, out: Path | None, sources: list[str]) -> None:
     from topspark.files import require_writable
+    from topspark.model.file import MODEL
+    from topspark.report.page import PLOT
 
     if plot and plot.suffix.lower() != ".png":
         raise TopSparkError(f"--plot writes a PNG, so its name must end in .png, unlike {plot}.")
-    for path in filter(None, (plot, out)):
-        require_writable(path)
-        if path.resolve() in [Path(source).resolve() for source in sources]:
-            raise TopSparkError(f"That would overwrite the data in {path}. Choose another name.")
+    for path, kind in ((plot, PLOT), (out, MODEL)):
+        if path:
+            require_writable(path, kind, sources)
 
 
 def _choices(listed: str | None, trained: int, limited: bool) -> list[int]:

@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from topspark.cli import options as shared
-from topspark.errors import TopSparkError
 
 
 @click.command("export")
@@ -18,8 +17,6 @@ def command(file: Path, out: Path | None, as_json: bool) -> None:
 
     model = load_model(file)
     out = out or file.with_suffix(".nir")
-    if out.resolve() == file.resolve():
-        raise TopSparkError(f"The export would overwrite the model {file}. Give another --out.")
     export_nir(model, out)
     tell(f"Wrote {out}. NIR has no refractory period or single winner, so accuracy will differ.")
     if as_json:

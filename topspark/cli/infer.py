@@ -4,7 +4,6 @@ from typing import Any
 import click
 
 from topspark.cli import options as shared
-from topspark.errors import TopSparkError
 
 _MOST_LISTED = 20
 
@@ -21,6 +20,7 @@ def command(file: Path, timesteps: int | None, predictions: Path | None, **optio
     from topspark.cli.output import print_table, progress_bars, tell
     from topspark.cli.results import report
     from topspark.data import load_samples, write_predictions
+    from topspark.data.predictions import PREDICTIONS
     from topspark.files import require_writable
     from topspark.jobs import evaluate
     from topspark.model.file import load_model
@@ -29,9 +29,7 @@ def command(file: Path, timesteps: int | None, predictions: Path | None, **optio
     model = load_model(file)
     source = shared.source_from(options, model.data)
     if predictions:
-        require_writable(predictions)
-        if predictions.resolve() in (file.resolve(), Path(source).resolve()):
-            raise TopSparkError(f"--predictions would overwrite {predictions}, which is an input.")
+        require_writable(predictions, PREDICTIONS, [source])
     simulator = Simulator(model, shared.compute_from(options))
     if timesteps is not None:
         simulator.timesteps = timesteps

@@ -31,11 +31,12 @@ def command(out: Path | None, resume: Path | None, **options: Any) -> None:
     from topspark.files import require_writable
     from topspark.jobs import train
     from topspark.model import Model
+    from topspark.model.file import MODEL
     from topspark.model.presets import preset_parameters
 
     if not (out := out or resume):
         raise TopSparkError("Name the model file with --out FILE.")
-    require_writable(out)
+    require_writable(out, MODEL, [options["dataset"]])
     compute = shared.compute_from(options)
     if resume:
         model, dataset = _resumed(resume, options)
@@ -43,8 +44,6 @@ def command(out: Path | None, resume: Path | None, **options: Any) -> None:
         dataset = _training_data(options, seed=shared.seed_from(options))
         parameters = preset_parameters(dataset, options["preset"], **shared.settings_from(options))
         model = Model.untrained(dataset, parameters)
-    if options["dataset"] and out.exists() and out.resolve() == Path(options["dataset"]).resolve():
-        raise TopSparkError(f"--out would overwrite the data in {out}. Choose another name.")
 
     names = ("checkpoint_seconds", "label_size", "test_size", "early_exit", "watts")
     with progress_bars() as progress:

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from topspark.data.types import DataInfo
-from topspark.files import replacing
+from topspark.files import Kind, replacing
 
+PREDICTIONS = Kind.starting("a table of TopSpark's predictions", rb"index,prediction\r?\n")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -27,7 +28,10 @@ def write_predictions(
     """Write `index,prediction` rows. A prediction of -1, a silent image's, is left empty."""
     cells = [csv_text(label) if isinstance(label, str) else label for label in info.classes]
     indices = range(len(predictions)) if rows is None else rows.tolist()
-    with replacing(Path(path)) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with (
+        replacing(path, PREDICTIONS) as scratch,
+        scratch.open("w", encoding="utf-8", newline="") as file,
+    ):
         file.write("index,prediction\n")
         # Words are quoted, or a spreadsheet that splits at semicolons could cut a formula loose.
         writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)

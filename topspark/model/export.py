@@ -4,15 +4,26 @@ import json
 from itertools import pairwise
 from pathlib import Path
 
+import h5py
 import nir
 import numpy as np
 
 from topspark.errors import TopSparkError
-from topspark.files import replacing
+from topspark.files import Kind, replacing
 from topspark.limits import require_memory
 from topspark.model import Model
 
 STEP_SECONDS = 1e-3
+
+
+def _is_export(path: Path) -> bool:
+    if not h5py.is_hdf5(path):
+        return False
+    with h5py.File(path) as file:
+        return all(f"node/nodes/{name}" in file for name in ("synapses", "inhibition", "votes"))
+
+
+EXPORT = Kind("a NIR export of TopSpark's", _is_export)
 
 
 def nir_graph(model: Model) -> nir.NIRGraph:
@@ -64,5 +75,5 @@ def nir_graph(model: Model) -> nir.NIRGraph:
 
 def export_nir(model: Model, path: str | Path) -> None:
     graph = nir_graph(model)
-    with replacing(Path(path)) as scratch:
+    with replacing(path, EXPORT) as scratch:
         nir.write(scratch, graph)

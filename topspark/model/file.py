@@ -13,13 +13,24 @@ from safetensors.numpy import save
 from topspark.data import DataInfo
 from topspark.data.arrays import Array
 from topspark.errors import TopSparkError
-from topspark.files import replacing
+from topspark.files import Kind, replacing, resolved
 from topspark.limits import MAX_PRESENTATIONS, require_memory
 from topspark.model import Model
 from topspark.model.parameters import Parameters
 from topspark.model.readout import DEAD, ClassStatistics
 
 FORMAT_VERSION = 1
+_LONGEST_HEADER = 100_000_000  # The limit of safetensors itself.
+
+
+def _is_model(path: Path) -> bool:
+    """By the header alone, so that a model that was cut short can be trained again."""
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        return length <= _LONGEST_HEADER and b'"format":"topspark"' in file.read(length)
+
+
+MODEL = Kind("a TopSpark model", _is_model)
 
 
 def save_model(model: Model, path: str | Path) -> None:
@@ -42,19 +53,19 @@ def save_model(model: Model, path: str | Path) -> None:
         "presented": str(model.presented),
     }
     metadata["sha256"] = _checksum(tensors, metadata)
-    with replacing(Path(path)) as scratch:
+    with replacing(path, MODEL) as scratch:
         scratch.write_bytes(save(tensors, metadata))
 
 
 def load_model(path: str | Path) -> Model:
-    path = Path(path)
-    if not path.is_file():
+    if not resolved(path).is_file():
         raise TopSparkError(f"There is no model file {path}. `topspark train --out` makes one.")
     try:
-        with safe_open(path, "numpy") as file:
+        with safe_open(resolved(path), "numpy") as file:
             metadata = file.metadata() or {}
             _require_known_format(path, metadata)
-            require_memory(3 * path.stat().st_size, f"Loading {path}", "Use a larger machine.")
+            size = resolved(path).stat().st_size
+            require_memory(3 * size, f"Loading {path}", "Use a larger machine.")
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if metadata.pop("sha256") != _checksum(tensors, metadata):
             raise ValueError("its checksum does not match")
@@ -67,7 +78,7 @@ def load_model(path: str | Path) -> Model:
         ) from error
 
 
-def _require_known_format(path: Path, metadata: dict[str, str]) -> None:
+def _require_known_format(path: str | Path, metadata: dict[str, str]) -> None:
     if metadata.get("format") != "topspark":
         raise TopSparkError(f"{path} is a safetensors file, but not a TopSpark model.")
     if (version := int(metadata["format_version"])) > FORMAT_VERSION:

@@ -5,16 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from topspark.errors import TopSparkError
-from topspark.files import replacing, require_writable
+from topspark.files import Kind, replacing, require_writable, resolved
 from topspark.profile import plots
-from topspark.profile.document import FILE_NAME
+from topspark.profile.document import FILE_NAME, FORMAT
 from topspark.profile.network_plots import raster_plot, weights_plot
 from topspark.profile.session import Profile
 from topspark.profile.tables import headline, tables
 from topspark.profiling.perfetto import trace_events
-from topspark.report.page import Section, Table, write_page
+from topspark.report.page import PAGE, Section, Table, write_page
 
 FILE_NAMES = (FILE_NAME, "trace.json", "report.html")
+_SUMMARY = Kind.starting("a TopSpark profile", rb'\{\s*"format": "%b"' % FORMAT.encode())
+_TRACE = Kind.starting("a TopSpark trace", rb'\{"traceEvents": \[(\]|\{"ph": "[MC]", "name": )')
 _ROOFLINE = (
     "L1 counts every spike's row of 16-bit weights, and the weights that learning changes. The "
     "working set counts what must come from the level of memory that holds all the weights: on "
@@ -26,17 +28,20 @@ _ROOFLINE = (
 def prepare_folder(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise TopSparkError(f"{folder} is a file. Give --out a folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in FILE_NAMES:
-        require_writable(folder / name)
+    resolved(folder).mkdir(parents=True, exist_ok=True)
+    for name, kind in zip(FILE_NAMES, (_SUMMARY, _TRACE, PAGE), strict=True):
+        require_writable(folder / name, kind)
 
 
 def write_profile(folder: Path, profile: Profile, document: dict[str, Any]) -> None:
     summary, trace, page = (folder / name for name in FILE_NAMES)
     write_page(page, headline(profile), _sections(profile, document))
     events = trace_events(profile.tracks, profile.samples)
-    for path, value, indent in ((trace, events, None), (summary, document, 2)):
-        with replacing(path) as scratch:
+    for path, kind, value, indent in (
+        (trace, _TRACE, events, None),
+        (summary, _SUMMARY, document, 2),
+    ):
+        with replacing(path, kind) as scratch:
             scratch.write_text(json.dumps(value, indent=indent, allow_nan=False) + "\n")
 
 

@@ -13,12 +13,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, LogLocator, NullLocator
 
-from topspark.files import replacing
+from topspark.files import Kind, replacing
 
+# Pages of release 0.1.0 name no generator, and are known by their style sheet.
+PAGE = Kind.starting(
+    "a TopSpark report",
+    rb'<!doctype html>.*(name="generator" content="TopSpark"|sans-serif; color: #1c2330;)',
+)
+PLOT = Kind.starting("a TopSpark plot", rb"\x89PNG.*Software\0TopSpark")
 _DOTS_PER_INCH = 100
 _TEMPLATE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
+<meta name="generator" content="TopSpark">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{{ title }}</title>
 <style>
@@ -96,16 +103,16 @@ def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
     page = template.render(
         title=title, sections=sections, png=lambda f: base64.b64encode(_png(f)).decode()
     )
-    with replacing(path) as scratch:
+    with replacing(path, PAGE) as scratch:
         scratch.write_text(page, encoding="utf-8")
 
 
-def write_png(path: Path, figure: Figure) -> None:
-    with replacing(path) as scratch:
+def write_png(path: Path, figure: Figure, kind: Kind = PLOT) -> None:
+    with replacing(path, kind) as scratch:
         scratch.write_bytes(_png(figure))
 
 
 def _png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=_DOTS_PER_INCH)
+    figure.savefig(buffer, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": "TopSpark"})
     return buffer.getvalue()

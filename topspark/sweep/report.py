@@ -7,14 +7,18 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from topspark.data import csv_text
-from topspark.files import replacing
-from topspark.report.page import Section, Table, write_page, write_png
+from topspark.files import Kind, replacing
+from topspark.report.page import PLOT, Section, Table, write_page, write_png
 from topspark.sweep import plots, scores
 from topspark.sweep.claims import claims, percent
 from topspark.sweep.paper_report import markdown, paper_figures
 from topspark.sweep.scores import Cost, Scored, Setting
 from topspark.sweep.store import PHASES, Row, Store
 
+RESULTS = Kind.starting("a sweep's results", rb"dataset,preset,[^\n]*,key,error\s|\r?\n\Z")
+CLAIMS = Kind.starting("a sweep's claims", rb"Timed on: ")
+# Plots of release 0.1.0 bear no mark, and are known by the claims that were written with them.
+STUDY_PLOT = Kind(PLOT.name, lambda p: PLOT.recognises(p) or p.with_name("claims.md").exists())
 _METHOD = (
     "Accuracy is on test images, as the mean and standard deviation over seeds. Scores and the "
     "Pareto front use validation images, which touch neither weights nor labels. Latency and "
@@ -28,7 +32,7 @@ def write_report(store: Store) -> list[dict[str, Any]]:
     rows = store.rows()
     settings = scores.settings_of(rows)
     records = _records(rows, settings)
-    with replacing(store.folder / "results.csv") as scratch:
+    with replacing(store.folder / "results.csv", RESULTS) as scratch:
         cells = pd.DataFrame(records, dtype=object)
         cells.map(lambda v: csv_text(v) if isinstance(v, str) else v).to_csv(scratch, index=False)
 
@@ -42,13 +46,14 @@ def write_report(store: Store) -> list[dict[str, Any]]:
     if study:
         found = claims(study)
         sections += found
-        with replacing(store.folder / "claims.md") as scratch:
-            scratch.write_text(f"{timed_on}\n\n{markdown(found)}", "utf-8")
     figures = paper_figures(study) if study else _grid_figures(settings)
     for name, figure in figures.items():
         sections.append(Section(str(figure.get_label()), [figure]))
         if study:
-            write_png(store.folder / f"{name}.png", figure)
+            write_png(store.folder / f"{name}.png", figure, STUDY_PLOT)
+    if study:
+        with replacing(store.folder / "claims.md", CLAIMS) as scratch:
+            scratch.write_text(f"{timed_on}\n\n{markdown(found)}", "utf-8")
     for family in scores.families(settings).values():
         note = scores.baseline_note(scores.baseline_of(family))
         sections.append(Section(family_title(family), [note, family_table(family)]))

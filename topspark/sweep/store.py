@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from topspark.errors import TopSparkError
-from topspark.files import replacing
+from topspark.files import Kind, replacing, resolved
 from topspark.sweep.plan import Run
 
 FORMAT_VERSION = 1
 PHASES = ("train", "infer")
+_INDEX = Kind.starting("a sweep's list of runs", rb'\{"format_version": \d+, "paper": ')
+# Named by its key, which no file of the user's is, so even a damaged one is ours.
+_OUTCOME = Kind("a sweep's run", lambda path: True)
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError)
 
 
@@ -44,8 +47,8 @@ class Row(NamedTuple):
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._index = folder / "sweep.json"
+        self.folder = resolved(folder)
+        self._index = self.folder / "sweep.json"
 
     def add(self, runs: Sequence[Run], *, paper: bool = False) -> None:
         """List these runs beside the earlier ones, less those whose data has since changed."""
@@ -63,7 +66,7 @@ class Store:
         merged = {(run.setting(), run.parameters["seed"]): run for run in (*current, *runs)}
         (self.folder / "runs").mkdir(parents=True, exist_ok=True)
         listed = [asdict(run) for run in merged.values()]
-        _write(self._index, {"paper": paper or was_paper, "runs": listed})
+        _write(self._index, _INDEX, {"paper": paper or was_paper, "runs": listed})
 
     def is_paper(self) -> bool:
         return self._listed()[1]
@@ -84,7 +87,7 @@ class Store:
             return None
 
     def put(self, key: str, outcome: Outcome) -> None:
-        _write(self._path(key, ".json"), asdict(outcome))
+        _write(self._path(key, ".json"), _OUTCOME, asdict(outcome))
 
     def model_path(self, key: str) -> Path:
         """Where a trained model waits for its turn to be timed."""
@@ -108,8 +111,8 @@ class Store:
             ) from error
 
 
-def _write(path: Path, content: dict[str, Any]) -> None:
-    with replacing(path) as scratch:
+def _write(path: Path, kind: Kind, content: dict[str, Any]) -> None:
+    with replacing(path, kind) as scratch:
         scratch.write_text(json.dumps({"format_version": FORMAT_VERSION} | content), "utf-8")
 
 

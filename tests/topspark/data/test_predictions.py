@@ -20,10 +20,10 @@ def test_words_stay_text_under_their_own_rows(tmp_path):
 
 
 def test_a_failure_leaves_the_old_file(tmp_path):
-    (tmp_path / "p.csv").write_text("old")
+    (tmp_path / "p.csv").write_text("index,prediction\n")
     with pytest.raises(IndexError):
         write_predictions(tmp_path / "p.csv", np.array([0, 5]), info_with(0))
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["index,prediction\n"]
 
 
 @pytest.mark.parametrize("formula", ["=A1", "+1", "-x", "@SUM(A1)", "\tx", " =A1"])
