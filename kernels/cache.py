@@ -28,17 +28,22 @@ def cache_folder() -> Path:
 
 
 @cache
-def _sources(target: str) -> str:
-    here = Path(__file__).parent
-    files = sorted([*here.glob("*.py"), *(here / target).rglob("*.py")])
+def _digest(folders: tuple[Path, ...]) -> str:
+    files = [file for folder in folders for file in sorted(folder.glob("*.py"))]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
-class Entry:
-    """The place of one piece of code. `target` is `cpu` or `cuda`, and `key` is plain values."""
+def source_folders(target: str) -> tuple[Path, ...]:
+    """Of the rules, and of the `cpu` or `cuda` kernels."""
+    here = Path(__file__).parent
+    return here, *sorted({file.parent for file in (here / target).rglob("*.py")})
 
-    def __init__(self, target: str, name: str, *key: object) -> None:
-        made_from = (_sources(target), sys.version, numba.__version__, np.__version__, key)
+
+class Entry:
+    """The place of one piece of code. It is made from the source in `folders`, and from `key`."""
+
+    def __init__(self, folders: tuple[Path, ...], name: str, *key: object) -> None:
+        made_from = (_digest(folders), sys.version, numba.__version__, np.__version__, key)
         digest = hashlib.sha256(repr(made_from).encode()).hexdigest()[:32]
         self.path = cache_folder() / f"{name}-{digest}.code"
 

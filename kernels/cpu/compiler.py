@@ -2,13 +2,15 @@
 
 import pickle
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from numba import njit
 from numba.core import caching, compiler, serialize
 
-from ..cache import Entry
+from ..cache import Entry, source_folders
 
+_SOURCES = source_folders("cpu")
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 stage = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
@@ -17,8 +19,8 @@ stage = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, *
 class _UserCache(caching.NullCache):
     """What a Numba dispatcher asks before it compiles, and tells afterwards."""
 
-    def __init__(self, name: str, key: object) -> None:
-        self._name, self._key = name, key
+    def __init__(self, folders: tuple[Path, ...], name: str, key: object) -> None:
+        self._folders, self._name, self._key = folders, name, key
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
@@ -29,14 +31,16 @@ class _UserCache(caching.NullCache):
         self._entry(signature, result.codegen).write(serialize.dumps(result._reduce()))
 
     def _entry(self, signature: Any, codegen: Any) -> Entry:
-        return Entry("cpu", self._name, self._key, signature, codegen.magic_tuple())
+        return Entry(self._folders, self._name, self._key, signature, codegen.magic_tuple())
 
 
-def kernel(function: Callable[..., Any], key: object = None) -> Any:
+def kernel(
+    function: Callable[..., Any], key: object = None, folders: tuple[Path, ...] = _SOURCES
+) -> Any:
     """An entry point: cached on disk, and run without the GIL.
 
     Where one function is compiled in several forms, `key` holds the values that tell them apart.
     """
     dispatcher = njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    dispatcher._cache = _UserCache(function.__name__, key)
+    dispatcher._cache = _UserCache(folders, function.__name__, key)
     return dispatcher
