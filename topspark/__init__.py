@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from topspark.data import load_dataset as load_dataset
     from topspark.errors import TopSparkError as TopSparkError
     from topspark.jobs import Result as Result
+    from topspark.jobs import compare_networks as compare_networks
     from topspark.jobs import evaluate as evaluate
+    from topspark.jobs import resume as resume
     from topspark.jobs import train as train
     from topspark.model import Model as Model
     from topspark.model.export import export_nir as export_nir
@@ -35,12 +37,14 @@ _HOMES = {
     "Simulator": "simulator",
     "TopSparkClassifier": "classifier",
     "TopSparkError": "errors",
+    "compare_networks": "jobs",
     "evaluate": "jobs",
     "export_nir": "model.export",
     "from_arrays": "data",
     "load_dataset": "data",
     "load_model": "model.file",
     "preset_parameters": "model.presets",
+    "resume": "jobs",
     "save_model": "model.file",
     "train": "jobs",
 }

@@ -1,5 +1,7 @@
 """The sizes past which a job is refused, before anything is allocated for it."""
 
+import math
+
 import psutil
 
 from topspark.errors import TopSparkError
@@ -17,9 +19,18 @@ MAX_DATA_BYTES = 16 * 2**30
 
 def require_memory(needed_bytes: int, what: str, way_out: str) -> None:
     """Refuse a job that would not fit the memory that is free now."""
-    available = psutil.virtual_memory().available
+    available = max(0, min(psutil.virtual_memory().available, _left_under_ulimit()))
     if needed_bytes > available:
         raise TopSparkError(
             f"{what} needs {needed_bytes / 2**30:.1f} GiB of memory and "
             f"{available / 2**30:.1f} GiB is free. {way_out}"
         )
+
+
+def _left_under_ulimit() -> float:
+    """Bytes of address space that `ulimit -v` still allows, on systems that enforce it."""
+    if not hasattr(psutil, "RLIMIT_AS"):
+        return math.inf
+    process = psutil.Process()
+    limit, _ = process.rlimit(psutil.RLIMIT_AS)
+    return math.inf if limit == psutil.RLIM_INFINITY else limit - process.memory_info().vms

@@ -1,15 +1,19 @@
 """A model loaded on a back end: train it, label it, ask it, watch it."""
 
+import os
 from dataclasses import replace
+from threading import RLock
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
 from topspark.backends.compute import Compute, Job
-from topspark.backends.pieces import pieces, uninterrupted
-from topspark.backends.protocol import Backend, Engine, Responses, Trace
+from topspark.backends.pieces import Pace, unforked, uninterrupted
+from topspark.backends.protocol import NO_TRACE, Backend, Engine, Responses, Trace
 from topspark.data import DataInfo, Label, Split, class_indices, to_images
 from topspark.data.arrays import Array
+from topspark.data.labels import as_labels, classes_of
 from topspark.data.shuffle import Shuffle
 from topspark.errors import TopSparkError
 from topspark.limits import MAX_PRESENTATIONS, require_memory
@@ -21,12 +25,17 @@ from topspark.progress import Progress, no_progress
 # A Split, or any NumPy, CuPy or PyTorch array of images on the scale of the training data.
 Images = Any
 
+# Synapses times steps in the first piece of a long call: milliseconds on one core.
+_FIRST_INFERENCE, _FIRST_LEARNING = 2**32, 2**28
+
+_simulators: "WeakSet[Simulator]" = WeakSet()
+
 
 class Simulator:
     """Keeps the network where it runs, so that a call on one image costs microseconds.
 
-    The model passed in is never changed; `model` gives the present state. Use a simulator from
-    one thread at a time.
+    The model passed in is never changed; `model` gives the present state. Threads may share a
+    simulator: their calls take turns, each from its start to its end.
     """
 
     def __init__(self, model: Model, compute: Compute | Backend | None = None) -> None:
@@ -35,31 +44,42 @@ class Simulator:
         self._engine: Engine | None = None
         # The model at the T it last learned at, so that changes of T never compound.
         self._model = model
-        self._behind_engine = False
+        # Learning moves these two alone, and `_synced` brings the model up to them.
+        self._presented = model.presented
+        self._learner: Engine | None = None
         self._timesteps = model.parameters.timesteps
         self._readout: Readout | None = None
+        self._names = (*model.data.classes, None)  # Index -1 is the None.
+        synapses = max(model.parameters.neurons, 128) * max(model.data.inputs, 128)
+        self._inferring = Pace(_FIRST_INFERENCE // synapses)
+        self._learning = Pace(_FIRST_LEARNING // synapses)
+        self._lock = RLock()
+        _simulators.add(self)
 
     @property
     def model(self) -> Model:
-        return self._synced().at_timesteps(self._timesteps)
+        with self._lock:
+            return self._synced().at_timesteps(self._timesteps)
 
     @property
     def data(self) -> DataInfo:
         return self._model.data
 
+    @property
+    def presented(self) -> int:
+        """Images learned from so far. Unlike `model`, it fetches no weights."""
+        return self._presented
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the model alone: device memory and threads do not travel."""
-        return Simulator, (
-            self.model,
-            self._compute if isinstance(self._compute, Compute) else None,
-        )
+        compute = self._compute if isinstance(self._compute, Compute) else None
+        return Simulator, (self.model, compute)
 
     @property
     def backend(self) -> Backend:
         """The back end in use. `auto` chooses at the first job, or at `prepare`."""
-        if self._backend is None:
-            self._backend = self._open(None)
-        return self._backend
+        with self._lock:
+            return self._open(None)
 
     @property
     def timesteps(self) -> int:
@@ -68,167 +88,249 @@ class Simulator:
 
     @timesteps.setter
     def timesteps(self, timesteps: int) -> None:
-        if timesteps != self._timesteps:
-            parameters, _, thetas = self._synced().at_timesteps(timesteps).network()
-            self._timesteps = parameters.timesteps
-            if self._engine:
-                self._engine.retune(parameters, thetas)
+        with self._lock:
+            if timesteps != self._timesteps:
+                parameters, _, thetas = self._synced().at_timesteps(timesteps).network()
+                self._timesteps = parameters.timesteps
+                if self._engine:
+                    self._engine.retune(parameters, thetas)
 
     def prepare(self, x: Images, presentations: int = 0, inferences: int = 0) -> None:
         """Choose the back end for this much work and compile for it, so that timings are clean."""
         images = self._images(x)
-        engine = self._engine_for(images, presentations, inferences)
-        if presentations:
-            engine.train(images[:0], np.zeros((1, 0), np.int64), 0)
-        if inferences:
-            engine.infer(images[:0], None)
-        self.backend.timer.reset()
+        with self._lock:
+            engine = self._engine_for(images, presentations, inferences)
+            if presentations:
+                engine.train(images[:0], np.zeros((1, 0), np.int64), 0)
+            if inferences:
+                engine.infer(images[:0], None)
+            self.backend.timer.reset()
 
-    def train(self, x: Images, progress: Progress = no_progress) -> None:
-        """Learn from shuffled passes, up to `parameters.presentations`. Drops the labels."""
-        images, p = self._images(x), self._model.parameters
-        self._engine_for(images, presentations=max(0, p.presentations - self._model.presented))
-        shuffle = Shuffle(p.seed, len(images))
-        for start, stop in pieces(self._model.presented, p.presentations):
-            with uninterrupted():
-                self._learn(images, shuffle.between(start, stop))
-                self._model = replace(self._model, statistics=None, exit_lead=None)
-                self._readout = None
-            progress("train", stop, p.presentations)
+    def train(
+        self, x: Images, progress: Progress = no_progress, *, more: int | None = None
+    ) -> None:
+        """Learn from shuffled passes, up to `parameters.presentations` or for `more` from here.
+
+        Drops the labels.
+        """
+        images = self._images(x)
+        with self._lock:
+            p, first = self._model.parameters, self._presented
+            if more is not None:
+                if more < 1:
+                    raise TopSparkError(f"more must be at least 1, not {more}.")
+                p = p.changed(presentations=first + more)
+            elif first and first >= p.presentations:
+                raise TopSparkError(
+                    f"The model has had its {p.presentations:,} presentations. "
+                    f"To go on, say for how many: train(x, more={len(images)}) is one more pass."
+                )
+            self._engine_for(images, presentations=p.presentations - first)
+            self._model = replace(self._model, parameters=p, statistics=None, exit_lead=None)
+            self._readout, shuffle = None, Shuffle(p.seed, len(images))
+            for start, stop in self._learning.pieces(first, p.presentations, self._timesteps):
+                with uninterrupted():
+                    self._learn(images, shuffle.between(start, stop))
+                progress("train", stop, p.presentations)
 
     def learn(self, x: Images) -> None:
         """Learn online: from each image once, in order, at the present T. Keeps the labels."""
         images = self._images(x)
-        self._engine_for(images, presentations=len(images))
-        self._learn(images, np.arange(len(images)))
+        with self._lock:
+            count = len(images)
+            if self._presented + count > MAX_PRESENTATIONS:
+                raise TopSparkError(f"A model learns from at most {MAX_PRESENTATIONS:,} images.")
+            self._engine_for(images, presentations=count)
+            if count * self._timesteps <= self._learning.steps:
+                self._learn(images, np.arange(count))
+                return
+            for start, stop in self._learning.pieces(0, count, self._timesteps):
+                with uninterrupted():
+                    self._learn(images[start:stop], np.arange(stop - start))
 
     def label(
         self, x: Images, y: Any = None, *, keep: float = 0.0, progress: Progress = no_progress
     ) -> None:
-        """Gather class statistics with learning off, on top of a share `keep` of the old ones."""
-        images, labels = self._labelled(x, y)
-        engine, classes = self._engine_for(images, inferences=len(images)), self.data.classes
-        spikes = np.zeros((self._model.parameters.neurons, len(classes)))
-        for start, stop in pieces(0, len(images), 256):
-            spikes += engine.label(images[start:stop], labels[start:stop], len(classes))
-            progress("label", stop, len(images))
-        statistics = ClassStatistics(spikes, np.bincount(labels, minlength=len(classes)) * 1.0)
-        if keep and self._model.statistics:
-            statistics = self._model.statistics.merged(statistics, keep)
-        self._model, self._readout = replace(self._model, statistics=statistics), None
+        """Gather class statistics with learning off, on top of a share `keep` of the old ones.
+
+        A label in `y` that the model has not seen becomes a new class, after the others.
+        """
+        if not 0 <= keep <= 1:
+            raise TopSparkError(f"keep is a share between 0 and 1, not {keep}.")
+        with self._lock:
+            data = self.data if y is None else _with_classes(self.data, y)
+            images, labels = self._labelled(x, y, data)
+            engine, classes = self._engine_for(images, inferences=len(images)), len(data.classes)
+            spikes = np.zeros((self._model.parameters.neurons, classes))
+            for start, stop in self._inferring.pieces(0, len(images), self._timesteps):
+                spikes += engine.label(images[start:stop], labels[start:stop], classes)
+                progress("label", stop, len(images))
+            old, shown = self._model.statistics, np.bincount(labels, minlength=classes) * 1.0
+            statistics = old.plus(spikes, shown, keep) if old else ClassStatistics(spikes, shown)
+            self._readout, self._names = None, (*data.classes, None)
+            self._model = replace(self._model, data=data, statistics=statistics)
 
     def calibrate(self, x: Images, y: Any = None) -> None:
         """Find, on training images, the lead at which an image may stop early."""
-        images, labels = self._labelled(x, y)
-        engine = self._engine_for(images, inferences=len(images))
-        lead = calibrated_lead(
-            lambda some, readout: engine.infer(some, readout).predictions,
-            self._readout_for(early_exit=False),
-            Split(images, labels),
-        )
-        self._model = replace(self._model, exit_lead=lead)
+        with self._lock:
+            labelled = Split(*self._labelled(x, y, self.data))
+            lead = calibrated_lead(
+                lambda some, readout: self._infer(some, readout).predictions,
+                self._readout_for(early_exit=False),
+                labelled,
+            )
+            self._model = replace(self._model, exit_lead=lead)
 
     def respond(
         self, x: Images, *, early_exit: bool = False, progress: Progress | None = None
     ) -> Responses:
         """Each image's class index (-1 for none), output spikes and steps simulated."""
-        images, readout = self._images(x), self._readout_for(early_exit)
-        engine = self._engine_for(images, inferences=len(images))
-        if progress is None or not len(images):
-            return engine.infer(images, readout)
-        parts = []
-        for start, stop in pieces(0, len(images), 256):
-            parts.append(engine.infer(images[start:stop], readout))
-            progress("test", stop, len(images))
-        return Responses(*map(np.concatenate, zip(*parts, strict=True)))
+        images = self._images(x)
+        with self._lock:
+            return self._infer(images, self._readout_for(early_exit), NO_TRACE, progress)
 
     def predict(self, x: Images, *, early_exit: bool = False) -> list[Label | None]:
         """The user's own labels, with None for an image that got no vote."""
-        names = (*self.data.classes, None)  # Index -1 is the None.
-        return [names[k] for k in self.respond(x, early_exit=early_exit).predictions.tolist()]
+        images = self._images(x)
+        with self._lock:
+            indices = self._infer(images, self._readout_for(early_exit)).predictions.tolist()
+            return list(map(self._names.__getitem__, indices))
 
     def spike_counts(self, x: Images) -> Array:
         """Output spikes as int32 (images, neurons)."""
         images, neurons = self._images(x), self._model.parameters.neurons
         require_memory(4 * len(images) * neurons, "The table of spike counts", "Pass fewer images.")
         counts = np.zeros((len(images), neurons), np.int32)
-        size = max(1, 2**22 // self._timesteps)
-        for start in range(0, len(images), size):
-            winners = self.record(
-                Split(images[start : start + size], None), potentials=False
-            ).winners
-            image, step = np.nonzero(winners >= 0)
-            np.add.at(counts, (start + image, winners[image, step]), 1)
+        with self._lock:
+            size = max(1, 2**22 // self._timesteps)
+            for start in range(0, len(images), size):
+                some = Split(images[start : start + size], None)
+                winners = self.record(some, potentials=False).winners
+                image, step = np.nonzero(winners >= 0)
+                np.add.at(counts, (start + image, winners[image, step]), 1)
         return counts
 
     def record(self, x: Images, *, potentials: bool = True) -> Trace:
         """Every step's spike and potentials for these images, with learning off."""
         images = self._images(x)
-        shape = (len(images), self._timesteps, *self._model.weights.shape)
-        trace = Trace.blank(*shape, potentials=potentials, traces=False)
-        self._engine_for(images, inferences=len(images)).infer(images, None, trace)
+        with self._lock:
+            shape = (len(images), self._timesteps, *self._model.weights.shape)
+            trace = Trace.blank(*shape, potentials=potentials, traces=False)
+            self._infer(images, None, trace)
         return trace
 
     def _open(self, job: Job | None) -> Backend:
-        return self._compute.open(job) if isinstance(self._compute, Compute) else self._compute
+        if self._backend is None:
+            compute = self._compute
+            self._backend = compute.open(job) if isinstance(compute, Compute) else compute
+        return self._backend
 
     def _engine_for(self, images: Array, presentations: int = 0, inferences: int = 0) -> Engine:
         if presentations and not len(images):
             raise TopSparkError("There are no images to learn from.")
         if self._engine is None:
             network = self.model.network()
-            self._backend = self._backend or self._open(
-                Job(network, images, presentations, inferences)
-            )
-            self._engine = self._backend.load([network])
+            job = Job(network, images, presentations, inferences)
+            self._engine = self._open(job).load([network])
         return self._engine
 
     def _images(self, x: Images) -> Array:
         if not isinstance(x, Split):
-            return to_images(x, self.data)
+            return to_images(x, self._model.data)
         inputs = self._model.weights.shape[1]
         if x.images.shape[1:] != (inputs,) or x.images.dtype != np.uint8:
             raise TopSparkError(f"The model takes rows of {inputs} bytes, not {x.images.shape}.")
         return x.images
 
-    def _labelled(self, x: Images, y: Any) -> tuple[Array, Array]:
+    def _labelled(self, x: Images, y: Any, data: DataInfo) -> tuple[Array, Array]:
         images = self._images(x)
         labels = x.labels if y is None and isinstance(x, Split) else None
         if y is not None:
-            labels = class_indices(y, self.data)
+            labels = class_indices(y, data)
         if labels is None or len(labels) != len(images):
             raise TopSparkError(f"This needs one label for each of the {len(images):,} images.")
-        if len(unknown := np.flatnonzero((labels < 0) | (labels >= len(self.data.classes)))):
+        if len(unknown := np.flatnonzero((labels < 0) | (labels >= len(data.classes)))):
             raise TopSparkError(f"Image {unknown[0]} has a label that is not among the classes.")
         return images, labels
 
+    def _infer(
+        self,
+        images: Array,
+        readout: Readout | None,
+        trace: Trace = NO_TRACE,
+        progress: Progress | None = None,
+    ) -> Responses:
+        count = len(images)
+        engine = self._engine or self._engine_for(images, inferences=count)
+        if not count or (not progress and count * self._timesteps <= self._inferring.steps):
+            return engine.infer(images, readout, trace)
+        parts = []
+        for start, stop in self._inferring.pieces(0, count, self._timesteps):
+            part = trace if trace is NO_TRACE else Trace(*(array[start:stop] for array in trace))
+            parts.append(engine.infer(images[start:stop], readout, part))
+            if progress:
+                progress("test", stop, count)
+        return Responses(*map(np.concatenate, zip(*parts, strict=True)))
+
     def _learn(self, images: Array, order: Array) -> None:
-        assert self._engine
         if self._timesteps != self._model.parameters.timesteps:
             self._model = self.model
-        presented = self._model.presented + len(order)
-        if presented > MAX_PRESENTATIONS:
-            raise TopSparkError(f"A model learns from at most {MAX_PRESENTATIONS:,} images.")
-        self._engine.train(images, order[None], self._model.presented)
-        self._model, self._behind_engine = replace(self._model, presented=presented), True
+
+        def step() -> None:
+            engine = self._learner = self._engine_for(images)
+            engine.train(images, order[None], self._presented)
+            self._presented += len(order)
+
+        unforked(step)
 
     def _synced(self) -> Model:
-        if self._engine and self._behind_engine:
-            _, weights, thetas = self._engine.networks()[0]
-            self._model = replace(self._model, weights=weights, thetas=thetas)
-            self._behind_engine = False
+        if self._learner:
+            _, weights, thetas = self._learner.networks()[0]
+            learned: Any = {"weights": weights, "thetas": thetas, "presented": self._presented}
+            self._model, self._learner = replace(self._model, **learned), None
         return self._model
 
     def _readout_for(self, early_exit: bool) -> Readout:
         model = self._model
-        if model.statistics is None:
-            raise TopSparkError(
-                "The model has no labels: its training has not ended. "
-                "Finish it with `topspark train --resume FILE`, or call Simulator.label."
-            )
-        self._readout = self._readout or model.statistics.readout(model.parameters.readout)
+        if self._readout is None:
+            if model.statistics is None:
+                raise TopSparkError(
+                    "The model has no labels: its training has not ended. "
+                    "Finish it with `topspark train --resume FILE`, or call Simulator.label."
+                )
+            self._readout = model.statistics.readout(model.parameters.readout)
         if not early_exit:
             return self._readout
         if model.exit_lead is None:
             raise TopSparkError("Early exit is not calibrated. Call Simulator.calibrate first.")
-        return self._readout._replace(exit_lead=model.exit_lead)
+        return Readout(self._readout.votes, self._readout.divisors, model.exit_lead)
+
+    def _after_fork(self) -> None:
+        """A thread that was in a call is gone. Its lock and its scratch memory go with it."""
+        if self._lock.acquire(blocking=False):
+            self._lock.release()
+        else:
+            self._lock, self._engine = RLock(), None
+
+
+def _with_classes(data: DataInfo, y: Any) -> DataInfo:
+    """New classes come last, so that the class indices in a Split keep their meaning."""
+    labels = list(set(as_labels(y, "The labels")))
+    new = [label for label, k in zip(labels, class_indices(labels, data), strict=True) if k < 0]
+    if not new:
+        return data
+    if isinstance(data.classes[0], str):
+        new = list(map(str, new))
+    elif isinstance(new[0], str):
+        raise TopSparkError(f"The model's classes are numbers, so {min(new)!r} cannot join them.")
+    classes_of([*data.classes, *new], "The model")  # Refuses too many.
+    return replace(data, classes=(*data.classes, *sorted(new)))
+
+
+def _after_fork() -> None:
+    for simulator in _simulators:
+        simulator._after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

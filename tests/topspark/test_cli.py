@@ -1,26 +1,32 @@
 """`run`, `train`, `infer` and `verify`, as a user calls them."""
 
+import os
 import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from topspark import load_model
+from topspark import Compute, Simulator, evaluate, load_model
 from topspark.backends import compute
 from topspark.cli import COMMANDS
+from topspark.cli.results import report_comparison
+from topspark.profiling.timer import KernelTime
 
 SMALL = ("--neurons", 30, "--presentations", 600, "--label-size", 600, "--test-size", 200)
 CPU = ("--backend", "cpu")
 
 
 def test_run_prints_the_four_networks(cli):
-    runs = cli("run", *SMALL, *CPU, "--json").json["runs"]
+    printed = cli("run", *SMALL, *CPU, "--json").json
+    runs = printed["runs"]
     shown = {
         name: (run["parameters"]["timesteps"], run["parameters"]["refractory"])
         for name, run in runs.items()
@@ -34,7 +40,34 @@ def test_run_prints_the_four_networks(cli):
     ]
     assert (result["joules"], result["backend"], result["mean_steps"]) == (None, "cpu", 30)
     assert "NVML" in result["energy_source"]
-    assert f"{result['accuracy']:.2%}" in cli("run", *SMALL, *CPU).out
+    faster = result["infer_images_per_s"] / runs["baseline"]["infer_images_per_s"]
+    gains = printed["gains"]["topspark"]
+    assert (gains["infer_time"], gains["infer_energy"]) == (faster, None)
+    assert runs["direct"]["silent_fraction"] > 0.05
+    shown = cli("run", *SMALL, *CPU)
+    assert f"accuracy is {result['accuracy']:.1%} against" in shown.out
+    assert "Energy was not measured" in shown.out
+    assert "warning (direct)" not in shown.err
+
+
+def test_the_comparison_prints_each_figure_in_its_place(sample, trained, capsys):
+    result = evaluate(Simulator(trained, Compute("cpu")), sample.test[:10])
+    figures = {"train_images_per_s": 1e3, "infer_images_per_s": 2e3, "energy_source": "nvml"}
+    slow = replace(result, **figures, train_joules=60, infer_joules=8)
+    fast = replace(slow, train_images_per_s=4e3, infer_images_per_s=1e3, train_joules=20)
+    fast = replace(fast, infer_joules=1, kernels=[KernelTime("step", 3, 0.25)])
+    report_comparison("title", {"baseline": slow, "topspark": fast}, as_json=False)
+    text = " ".join(capsys.readouterr().out.split())
+    for expected in (
+        "training per image 1,000.0 us 250.0 us inference per image 500.0 us 1,000.0 us",
+        "training energy 60 J 20 J inference energy 8 J 1 J",
+        "step - 250.0 ms / 3",
+        "training time 1.0x 4.0x inference time 1.0x 0.5x",
+        "training energy 1.0x 3.0x inference energy 1.0x 8.0x",
+        "4.0 times less time to train, and 2.0 times more to answer",
+        "8.0 times less energy",
+    ):
+        assert expected in text
 
 
 def test_back_ends_train_to_the_same_state(cli, tmp_path):
@@ -137,6 +170,8 @@ def test_a_stopped_training_resumes_to_the_same_bits(cli, tmp_path, how):
         (("--dataset", "nowhere.csv"), "nowhere.csv"),
         (("--backend", "tpu"), "--backend"),
         (("--backend", "cpu", "--variant", "graph"), "variants"),
+        (("--watts", "nan"), "--watts"),
+        (("--resume", "MODEL", "--set", "dataset=1"), "dataset"),
         (("--resume", "MODEL", "--neurons", 7), "neurons=100"),
         (("--resume", "MODEL", "--presentations", 7), "16,000"),
     ],
@@ -150,6 +185,76 @@ def test_a_mistake_gets_a_short_message_and_damages_nothing(cli, model_file, arg
     assert message in outcome.err
     assert len(outcome.err.splitlines()) <= 2
     assert model_file.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("train", "--dataset=~/d.csv", "--out", "d.csv"),
+        ("train", "--out", "d.csv"),
+        ("infer", "model.safetensors", "--predictions", "d.csv"),
+        ("infer", "model.safetensors", "--dataset=~/p.csv", "--predictions", "p.csv"),
+        ("infer", "model.safetensors", "--predictions", "model.safetensors"),
+        ("train", "--out", "missing/m"),
+    ],
+)
+def test_an_output_that_would_cost_a_file_is_refused_before_the_work(
+    cli, model_file, monkeypatch, arguments
+):
+    monkeypatch.chdir(folder := model_file.parent)
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setattr(Simulator, "prepare", pytest.fail)
+    (folder / "d.csv").write_text("label,a\n0,1\n1,2\n")
+    (folder / "p.csv").write_text("index,prediction\n0,1\n1,2\n")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    outcome = cli(*arguments)
+    assert outcome.status == 2
+    assert "overwrite" in outcome.err or "does not exist" in outcome.err
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_names_that_the_locale_cannot_spell_are_no_obstacle(tmp_path):
+    rows = "".join(f"{'éü'[k % 2]},{k % 2},{1 - k % 2}\n" for k in range(40))
+    (folder := tmp_path / "größe").mkdir()
+    (folder / "é.csv").write_text(f"label,ä,ö\n{rows}", "utf-8")
+    program = """
+import sys
+from topspark.cli import main
+data, model, table = sys.argv[1:]
+for words in (
+    ["train", "--dataset", data, "--out", model, "--neurons", "4"],
+    ["infer", model, "--dataset", data, "--predictions", table],
+    ["export", model],
+    ["export", model],
+):
+    try:
+        main(words)
+    except SystemExit as stop:
+        assert stop.code == 0
+"""
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    names = [folder / name for name in ("é.csv", "é.safetensors", "ü.csv")]
+    subprocess.run([sys.executable, "-c", program, *names], env=ascii_only, check=True)
+    assert set(pd.read_csv(names[2]).prediction) == {"é", "ü"}
+    assert (folder / "é.nir").exists()
+
+
+def test_memory_that_runs_out_gets_a_message(cli, model_file, monkeypatch):
+    monkeypatch.setattr(Simulator, "prepare", lambda *_, **__: np.empty(2**60, np.uint8))
+    outcome = cli("infer", model_file)
+    assert (outcome.status, "Memory ran out" in outcome.err) == (2, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="others do not enforce ulimit -v")
+def test_a_network_past_the_ulimit_is_refused(cli, tmp_path):
+    process = psutil.Process()
+    limits = process.rlimit(psutil.RLIMIT_AS)
+    process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 2**29, limits[1]))
+    try:
+        outcome = cli("train", "--out", tmp_path / "m", "--neurons", 60_000, "--presentations", 0)
+    finally:
+        process.rlimit(psutil.RLIMIT_AS, limits)
+    assert (outcome.status, "needs 0.8 GiB" in outcome.err) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from topspark import Compute, Model, Simulator, preset_parameters
-from topspark.backends.pieces import pieces, uninterrupted
+from topspark.backends.pieces import Pace, pieces, uninterrupted
 from topspark.data.shuffle import Shuffle
 from topspark.sweep.work import train_together
 
@@ -20,6 +21,20 @@ def test_pieces_cover_the_range():
     assert [i for start, stop in pieces(5, 3000) for i in range(start, stop)] == list(
         range(5, 3000)
     )
+
+
+def test_pieces_grow_to_a_quarter_of_a_second_and_shrink_again(monkeypatch):
+    now, pace = 0, Pace(40)
+    monkeypatch.setattr("topspark.backends.pieces.time", SimpleNamespace(perf_counter=lambda: now))
+
+    def sizes(count, timesteps, seconds_each):
+        nonlocal now
+        for start, stop in pace.pieces(0, count, timesteps):
+            now += (stop - start) * seconds_each
+            yield stop - start
+
+    assert list(sizes(600, 10, 2**-10)) == [4, 64, 256, 256, 20]
+    assert list(sizes(200, 20, 2**-7)) == [128, 32, 32, 8]
 
 
 def test_ctrl_c_waits_for_the_end_of_the_block():

@@ -1,4 +1,7 @@
+import multiprocessing
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +18,7 @@ from topspark import (
     preset_parameters,
     train,
 )
+from topspark.backends.cpu import CpuEngine
 from topspark.data import Split
 from topspark.kernels.cpu.infer import infer
 
@@ -114,7 +118,11 @@ def test_mistakes_are_named(sample, trained):
     with pytest.raises(TopSparkError, match="784"):
         Simulator(trained, CPU).predict(Split(np.zeros((1, 10), np.uint8), None))
     with pytest.raises(TopSparkError, match="Image 1 has a label"):
-        Simulator(trained, CPU).label(sample.test.images[:2], [3, 11])
+        Simulator(trained, CPU).calibrate(sample.test.images[:2], [3, 11])
+    with pytest.raises(TopSparkError, match="'cat' cannot join"):
+        Simulator(trained, CPU).label(sample.test.images[:1], ["cat"])
+    with pytest.raises(TopSparkError, match="keep is a share"):
+        Simulator(trained, CPU).label(sample.test[:1], keep=-1)
 
 
 def test_a_network_too_large_for_memory_is_refused_before_allocating(monkeypatch):
@@ -122,3 +130,113 @@ def test_a_network_too_large_for_memory_is_refused_before_allocating(monkeypatch
     monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 2**33}))
     with pytest.raises(TopSparkError, match="fewer --neurons"):
         Model.untrained(data, preset_parameters(data, neurons=65_536))
+
+
+def test_a_second_training_goes_on_when_asked_and_never_does_nothing(sample):
+    def untrained(presentations):
+        parameters = preset_parameters(sample, neurons=20, presentations=presentations)
+        return Simulator(Model.untrained(sample, parameters), CPU)
+
+    twice, once = untrained(200), untrained(500)
+    twice.train(sample.train)
+    with pytest.raises(TopSparkError, match="more=8000"):
+        twice.train(sample.train)
+    twice.train(sample.train, more=300)
+    once.train(sample.train)
+    assert twice.model.state_sha256() == once.model.state_sha256()
+    assert (twice.model.parameters, twice.model.presented) == (once.model.parameters, 500)
+
+
+def test_labelling_takes_a_new_class_and_keeps_the_old_ones(sample, trained):
+    images, labels = sample.train.images[:2000], sample.train.labels[:2000]
+    first = labels != 0
+    nine = replace(trained, data=replace(trained.data, classes=(*range(1, 10),)), statistics=None)
+    in_turn, at_once = Simulator(nine, CPU), Simulator(trained, CPU)
+    in_turn.label(images[first], labels[first])
+    assert 0 not in in_turn.predict(images)
+    in_turn.label(images[~first], labels[~first], keep=1)
+    at_once.label(images, labels)
+    assert in_turn.data.classes == (*range(1, 10), 0)
+    assert in_turn.predict(images).count(0) > 100
+    turned = np.roll(in_turn.model.statistics.spikes, 1, axis=1)
+    assert np.array_equal(turned, at_once.model.statistics.spikes)
+    at_once.label(images[:0], labels[:0], keep=0.25)
+    assert np.array_equal(at_once.model.statistics.spikes, turned / 4)
+    assert np.array_equal(at_once.model.statistics.images, np.bincount(labels) / 4)
+
+
+@pytest.mark.parametrize(
+    "call", ["learn", "label", "calibrate", "predict", "spike_counts", "record"]
+)
+def test_a_long_call_is_cut_into_pieces_and_a_short_one_is_not(sample, trained, monkeypatch, call):
+    def outcome(count):
+        simulator = Simulator(trained, CPU)
+        returned = getattr(simulator, call)(sample.train[:count])
+        model = simulator.model
+        return returned, model.state_sha256(), model.statistics.spikes, model.exit_lead
+
+    def counting(method):
+        def counted(engine, images, *rest):
+            sizes.append(len(images))
+            return method(engine, images, *rest)
+
+        return counted
+
+    sizes = []
+    for name in ("train", "label", "infer"):
+        monkeypatch.setattr(CpuEngine, name, counting(getattr(CpuEngine, name)))
+    outcome(20)
+    assert sizes == ([] if call == "calibrate" else [20])
+    sizes.clear()
+    cut = outcome(1500)
+    assert sizes[0] < 1500
+    monkeypatch.setattr("topspark.simulator._FIRST_INFERENCE", 2**60)
+    monkeypatch.setattr("topspark.simulator._FIRST_LEARNING", 2**60)
+    np.testing.assert_equal(cut, outcome(1500))
+
+
+def test_threads_get_the_serial_answers_of_one_state_or_the_next(sample, trained):
+    shared, serial, images = Simulator(trained, CPU), Simulator(trained, CPU), sample.test[:1500]
+    before = serial.predict(images)
+    serial.learn(sample.train[:2000])
+    after = serial.predict(images)
+
+    def work(k):
+        return shared.learn(sample.train[:2000]) if k == 8 else shared.predict(images)
+
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(work, range(17)))
+    assert answers[0] == before != after == answers[-1]
+    assert all(answer in (None, before, after) for answer in answers)
+    assert shared.model.state_sha256() == serial.model.state_sha256()
+
+
+@pytest.mark.parametrize("call", ["predict", "learn"])
+def test_a_fork_in_the_middle_of_another_thread_s_call_works(sample, trained, monkeypatch, call):
+    one_thread, images = Compute("cpu", threads=1), sample.test[:20]
+    shared, serial = Simulator(trained, one_thread), Simulator(trained, one_thread)
+    getattr(serial, call)(images)
+    expected = (serial.model.presented, serial.model.state_sha256(), serial.predict(images))
+    inside, forked = threading.Event(), threading.Event()
+    method = getattr(CpuEngine, name := {"predict": "infer", "learn": "train"}[call])
+
+    def held(*arguments):
+        if not inside.is_set():
+            inside.set()
+            forked.wait(0.5)  # Learning makes the fork wait, so this may time out.
+        return method(*arguments)
+
+    def in_child():
+        model = shared.model
+        assert (model.presented, model.state_sha256(), shared.predict(images)) == expected
+
+    monkeypatch.setattr(CpuEngine, name, held)
+    child = multiprocessing.get_context("fork").Process(target=in_child)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(getattr(shared, call), images)
+        inside.wait()
+        child.start()
+        forked.set()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0

@@ -49,6 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail(f"error: {error.format_message()} See --help.", 2)
     except (TopSparkError, OSError) as error:
         _fail(f"error: {error}", 2)
+    except MemoryError:
+        _fail("error: Memory ran out. Use fewer --neurons or samples, or raise `ulimit -v`.", 2)
     except click.Abort:
         _fail("Interrupted.", 130)
 

@@ -38,7 +38,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
 
 
 @contextmanager
-def progress_bars(prefix: str = "") -> Iterator[Progress]:
+def progress_bars() -> Iterator[Progress]:
     """Yield a callback that draws a bar for each stage that it is told of."""
     console = Console(stderr=True)
     columns = (*Bars.get_default_columns(), MofNCompleteColumn())
@@ -47,7 +47,7 @@ def progress_bars(prefix: str = "") -> Iterator[Progress]:
 
         def update(stage: str, done: int, total: int) -> None:
             if stage not in tasks:
-                tasks[stage] = bars.add_task(prefix + stage, total=total)
+                tasks[stage] = bars.add_task(stage, total=total)
             bars.update(tasks[stage], completed=done, total=total)
 
         yield update

@@ -9,29 +9,19 @@ from topspark.cli import options as shared
 @shared.together(shared.data, shared.model, shared.compute, shared.label_size, shared.test_size)
 @shared.together(shared.early_exit, shared.watts, shared.json)
 def command(**options: Any) -> None:
-    """Compare the baseline, direct reduction, TopSpark and tuned.
+    """Show what TopSpark saves: one network at many steps and at few, beside a tuned one.
 
-    The first three use --preset (default: paper) and every setting. The tuned column takes only
-    --neurons, --presentations and --seed.
+    The baseline, direct and topspark columns use --preset (default: paper) and every setting.
+    The tuned column takes only --neurons, --presentations and --seed.
     """
-    from topspark.cli.output import print_json, progress_bars, tell
-    from topspark.cli.results import print_results
-    from topspark.jobs import train
-    from topspark.model import Model
-    from topspark.model.presets import compared_parameters
+    from topspark.cli.output import progress_bars
+    from topspark.cli.results import report_comparison
+    from topspark.jobs import compare_networks
 
-    compute = shared.compute_from(options)
+    compute, settings = shared.compute_from(options), shared.settings_from(options)
     dataset = shared.dataset_from(options, seed=shared.seed_from(options))
-    plans = compared_parameters(dataset, options["preset"], **shared.settings_from(options))
-    job = {name: options[name] for name in ("label_size", "test_size", "early_exit", "watts")}
-    results = {}
-    for name, parameters in plans.items():
-        with progress_bars(f"{name:9}") as progress:
-            model = Model.untrained(dataset, parameters)
-            _, results[name] = train(model, dataset, compute, progress=progress, **job)
-    for name, result in results.items():
-        tell(*(f"warning ({name}): {warning}" for warning in result.warnings))
-    if options["as_json"]:
-        print_json({"runs": {name: result.to_json() for name, result in results.items()}})
-    else:
-        print_results(f"{dataset.info.name}, {plans['baseline'].neurons} neurons", results)
+    job = {k: options[k] for k in ("preset", "label_size", "test_size", "early_exit", "watts")}
+    with progress_bars() as progress:
+        results = compare_networks(dataset, compute, settings=settings, progress=progress, **job)
+    title = f"{dataset.info.name}, {results['baseline'].parameters['neurons']} neurons"
+    report_comparison(title, results, options["as_json"])

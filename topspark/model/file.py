@@ -1,8 +1,7 @@
-"""The model file: one safetensors file, which holds no code. docs/models.md has the format."""
+"""The model file: one safetensors file, which holds no code. docs/model-files.md has the format."""
 
 import hashlib
 import json
-import math
 from dataclasses import asdict
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from topspark.data import DataInfo
 from topspark.data.arrays import Array
 from topspark.errors import TopSparkError
 from topspark.files import Kind, replacing, resolved
-from topspark.limits import MAX_PRESENTATIONS, require_memory
+from topspark.limits import require_memory
 from topspark.model import Model
 from topspark.model.parameters import Parameters
 from topspark.model.readout import DEAD, ClassStatistics
@@ -23,14 +22,22 @@ FORMAT_VERSION = 1
 _LONGEST_HEADER = 100_000_000  # The limit of safetensors itself.
 
 
-def _is_model(path: Path) -> bool:
-    """By the header alone, so that a model that was cut short can be trained again."""
+def _header(path: Path) -> bytes:
+    """Read alone, so that a model that was cut short is still known as one."""
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
-        return length <= _LONGEST_HEADER and b'"format":"topspark"' in file.read(length)
+        return file.read(length) if length <= _LONGEST_HEADER else b""
 
 
-MODEL = Kind("a TopSpark model", _is_model)
+MODEL = Kind("a TopSpark model", lambda path: b'"format":"topspark"' in _header(path))
+
+
+def checkpoint_path(out: str | Path) -> Path:
+    """Where unfinished work for `out` is kept: in it, unless that would cost a finished model."""
+    path = resolved(out)
+    while path.is_file() and b'"class_spikes":{' in _header(path):
+        path = path.with_name(f"{path.name}.checkpoint")
+    return path
 
 
 def save_model(model: Model, path: str | Path) -> None:
@@ -45,6 +52,8 @@ def save_model(model: Model, path: str | Path) -> None:
     if model.exit_lead is not None:
         tensors["exit_lead"] = np.array([model.exit_lead], np.float32)
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    # safetensors ends the process, with no exception, if its copies do not fit.
+    require_memory(3 * model.weights.nbytes, f"Saving {path}", "Use fewer --neurons.")
     metadata = {
         "format": "topspark",
         "format_version": str(FORMAT_VERSION),
@@ -99,27 +108,9 @@ def _checksum(tensors: dict[str, Array], metadata: dict[str, str]) -> str:
 def _model_from(tensors: dict[str, Array], metadata: dict[str, str]) -> Model:
     parameters = Parameters(**json.loads(metadata["parameters"]))
     data = DataInfo.from_json(json.loads(metadata["data"]))
-    neurons, classes = parameters.neurons, len(data.classes)
-
-    def checked(name: str, dtype: type, shape: tuple[int, ...], most: float = 1e30) -> Array:
-        # The kernels check no bounds, so nothing of the wrong shape may reach them.
-        tensor = tensors[name]
-        if tensor.dtype != dtype or tensor.shape != shape:
-            raise ValueError(f"{name} has the wrong type or shape")
-        if not 0 <= tensor.min() <= tensor.max() <= most:
-            raise ValueError(f"{name} is out of range")
-        return tensor
-
-    statistics, exit_lead, presented = None, None, int(metadata["presented"])
-    if not 0 <= presented <= MAX_PRESENTATIONS:
-        raise ValueError("its position in training is out of range")
+    statistics = None
     if "class_spikes" in tensors:
-        statistics = ClassStatistics(
-            checked("class_spikes", np.float64, (neurons, classes)),
-            checked("class_images", np.float64, (classes,)),
-        )
-    if "exit_lead" in tensors:
-        exit_lead = float(checked("exit_lead", np.float32, (1,), math.inf)[0])
-    weights = checked("weights", np.float32, (neurons, data.inputs), 1)
-    thetas = checked("thetas", np.float32, (neurons,))
+        statistics = ClassStatistics(tensors["class_spikes"], tensors["class_images"])
+    exit_lead = tensors["exit_lead"].item() if "exit_lead" in tensors else None
+    weights, thetas, presented = tensors["weights"], tensors["thetas"], int(metadata["presented"])
     return Model(parameters, data, weights, thetas, presented, statistics, exit_lead)

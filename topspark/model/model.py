@@ -1,14 +1,17 @@
 """A network as data: its settings, what it has learned, and how far it has come."""
 
 import hashlib
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from topspark.data import DataInfo, Dataset
 from topspark.data.arrays import Array, to_host
-from topspark.limits import require_memory
+from topspark.errors import TopSparkError
+from topspark.limits import MAX_PRESENTATIONS, require_memory
+from topspark.model.frozen import frozen
 from topspark.model.parameters import Parameters
 from topspark.model.readout import ClassStatistics
 
@@ -24,6 +27,8 @@ class Network(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """Checked when it is made, since the kernels check nothing. Its arrays are read-only."""
+
     parameters: Parameters  # Before scaling.
     data: DataInfo
     weights: Array  # float32 (neurons, inputs)
@@ -31,6 +36,24 @@ class Model:
     presented: int = 0
     statistics: ClassStatistics | None = None  # None until labelled.
     exit_lead: float | None = None  # None until calibrated; infinite if no early exit is safe.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "weights", frozen("weights", self.weights, np.float32, most=1))
+        object.__setattr__(self, "thetas", frozen("thetas", self.thetas, np.float32))
+        neurons, classes = self.parameters.neurons, len(self.data.classes)
+        _require_shape("weights", self.weights, neurons=neurons, inputs=self.data.inputs)
+        _require_shape("thetas", self.thetas, neurons=neurons)
+        if self.statistics:
+            _require_shape("class spikes", self.statistics.spikes, neurons=neurons, classes=classes)
+            _require_shape("class images", self.statistics.images, classes=classes)
+        if not isinstance(self.presented, Integral) or not 0 <= self.presented <= MAX_PRESENTATIONS:
+            raise TopSparkError(f"presented must be a whole number in 0..{MAX_PRESENTATIONS:,}.")
+        if self.exit_lead is not None and not self.exit_lead >= 0:
+            raise TopSparkError(f"exit_lead must be None or at least 0, not {self.exit_lead}.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Through the constructor, or a copy's arrays would be writable."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     @classmethod
     def untrained(cls, dataset: Dataset, parameters: Parameters) -> Self:
@@ -42,6 +65,11 @@ class Model:
         )
         weights = _initial_weights(parameters, dataset.train.images)
         return cls(parameters, dataset.info, weights, np.zeros(neurons, np.float32))
+
+    def with_weights(self, weights: Any, thetas: Any = None) -> Self:
+        """A copy with these weights in 0..1. Neuron labels stay; early exit must be calibrated."""
+        thetas = self.thetas if thetas is None else thetas
+        return replace(self, weights=weights, thetas=thetas, exit_lead=None)
 
     def network(self) -> Network:
         return Network(self.parameters.scaled(), self.weights, self.thetas)
@@ -56,6 +84,14 @@ class Model:
         digest = hashlib.sha256(np.ascontiguousarray(self.weights, "<f4").data)
         digest.update(np.ascontiguousarray(self.thetas, "<f4").data)
         return digest.hexdigest()
+
+
+def _require_shape(name: str, array: Array, **sides: int) -> None:
+    if array.shape != (shape := tuple(sides.values())):
+        hint = " Transpose them." if array.shape == shape[::-1] else ""
+        raise TopSparkError(
+            f"{name} must have the shape ({', '.join(sides)}) = {shape}, not {array.shape}.{hint}"
+        )
 
 
 def _initial_weights(p: Parameters, images: Array) -> Array:

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from topspark.data.arrays import Array
+from topspark.model.frozen import frozen
 
 DEAD = -1
 # Votes are integers, so that they add up the same in any order.
@@ -26,9 +27,19 @@ class ClassStatistics:
     spikes: Array  # float64 (neurons, classes): spikes during labelling
     images: Array  # float64 (classes,): images shown
 
-    def merged(self, newer: Self, keep: float) -> Self:
-        """Add newer counts to a share of these."""
-        return type(self)(keep * self.spikes + newer.spikes, keep * self.images + newer.images)
+    def __post_init__(self) -> None:
+        for name in ("spikes", "images"):
+            object.__setattr__(self, name, frozen(f"class {name}", getattr(self, name), np.float64))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.spikes, self.images)
+
+    def plus(self, spikes: Array, images: Array, keep: float) -> Self:
+        """Add newer counts, which may end in more classes, to a share of these."""
+        spikes, images, known = spikes.copy(), images.copy(), len(self.images)
+        spikes[:, :known] += keep * self.spikes
+        images[:known] += keep * self.images
+        return type(self)(spikes, images)
 
     def mean_counts(self) -> Array:
         return self.spikes / np.where(self.images > 0, self.images, 1)

@@ -83,7 +83,8 @@ def trained(
     # Labels affect time only through early exit. Otherwise a sample will do.
     labelling = dataset.train if early_exit else dataset.train.spread(_LABEL_IMAGES)
     if model.statistics is None:
-        simulator.train(dataset.train, progress)
+        if model.presented < model.parameters.presentations:
+            simulator.train(dataset.train, progress)
         simulator.label(labelling)
     if early_exit and model.exit_lead is None:
         simulator.calibrate(labelling)

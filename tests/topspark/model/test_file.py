@@ -55,10 +55,15 @@ def test_a_foreign_or_newer_file_is_refused(model_file, tmp_path):
             load_model(tmp_path / "other")
 
 
-def test_arrays_that_do_not_fit_the_parameters_never_reach_a_kernel(trained, model_file):
-    save_model(replace(trained, thetas=trained.thetas[:-1]), model_file)
-    with pytest.raises(TopSparkError, match="thetas has the wrong"):
-        load_model(model_file)
+def test_float64_weights_are_saved_as_float32(trained, model_file):
+    save_model(replace(trained, weights=trained.weights.astype(np.float64)), model_file)
+    assert load_model(model_file).state_sha256() == trained.state_sha256()
+
+
+def test_a_model_that_was_cut_short_may_be_replaced(trained, model_file):
+    model_file.write_bytes(model_file.read_bytes()[:-5000])
+    save_model(trained, model_file)
+    assert load_model(model_file).presented == trained.presented
 
 
 def test_a_failed_save_leaves_the_old_file(trained, model_file, monkeypatch):

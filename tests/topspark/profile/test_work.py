@@ -19,7 +19,10 @@ def certain(mode, **settings):
 
 def test_counts_of_a_network_whose_spikes_are_certain():
     workload = certain("infer", v_threshold=1000)
-    workload.model.weights[0] = 0
+    silenced = workload.model.with_weights(
+        workload.model.weights * np.arange(5).clip(0, 1)[:, None]
+    )
+    workload = Workload(silenced, workload.dataset, workload.mode)
     work = count_work(workload)
     assert (work.input_spikes, work.output_spikes, work.membrane_updates) == (120, 0, 200)
     assert work.synaptic_operations == {"Dense": 2000, "Effective_ACs": 600, "Effective_MACs": 0}
