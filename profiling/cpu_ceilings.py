@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from numba import njit
@@ -9,8 +10,11 @@ from numpy.typing import NDArray
 
 from .noise import best_rate
 
+Loop = Callable[[int], object]  # Makes so many passes.
+
 _CACHE_LINE_WORDS = 8
 _ROUNDS = 4
+_HALVES = 4096
 
 
 @njit(nogil=True)
@@ -44,21 +48,23 @@ def read_bandwidth(working_set_bytes: int, threads: int = 1) -> float:
     """Bytes a second, when each thread reads a buffer of this size over and over."""
     length = max(1, working_set_bytes // 8)
 
-    def reader() -> Callable[[int], object]:
+    def reader() -> Loop:
         words = np.ones(length + _CACHE_LINE_WORDS, np.uint64)
         aligned = words[-words.ctypes.data // 8 % _CACHE_LINE_WORDS :][:length]
-        return lambda passes: read_words(aligned, passes)
+        return partial(read_words, aligned)
 
-    return 8 * length * _passes_per_second([reader() for _ in range(threads)])
+    return 8 * length * threads * best_rate(_together([reader() for _ in range(threads)]))
 
 
 def integer_rate(threads: int = 1) -> float:
     """16-bit operations a second, in vector registers."""
-    buffers = np.ones((threads, 4096), np.uint16)
-    loops = [lambda passes, own=own: mix_halves(own, passes) for own in buffers]
-    return (8 * _ROUNDS + 6) * buffers.shape[1] * _passes_per_second(loops)
+    return (8 * _ROUNDS + 6) * _HALVES * threads * best_rate(integer_loop(threads))
 
 
-def _passes_per_second(loops: list) -> float:
-    with ThreadPoolExecutor(len(loops)) as pool:
-        return len(loops) * best_rate(lambda n: list(pool.map(lambda loop: loop(n), loops)))
+def integer_loop(threads: int) -> Loop:
+    return _together([partial(mix_halves, own) for own in np.ones((threads, _HALVES), np.uint16)])
+
+
+def _together(loops: list[Loop]) -> Loop:
+    pool = ThreadPoolExecutor(len(loops))  # Its threads end when the loop is dropped.
+    return lambda passes: list(pool.map(lambda loop: loop(passes), loops))

@@ -1,5 +1,7 @@
 """How fast CuPy's current GPU can read and add, found by kernels that do nothing else."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .noise import best_rate
@@ -47,22 +49,33 @@ def read_bandwidth(working_set_bytes: int) -> float:
     words = 1 << (max(working_set_bytes // 16, _THREADS).bit_length() - 1)
     name = "read_through_l1" if working_set_bytes <= _L1_BYTES else "read_past_l1"
     buffer = cupy.zeros(4 * words, np.uint32)
-    return 16 * 16 * _thread_passes_per_second(name, buffer, np.uint32(words - 1))
+    return 16 * 16 * _threads() * best_rate(_loop(name, buffer, np.uint32(words - 1)))
 
 
 def integer_rate() -> float:
     """16-bit operations a second, at two to each 32-bit instruction."""
-    return 2 * 64 * _thread_passes_per_second("mix")
+    return 2 * 64 * _threads() * best_rate(integer_loop())
 
 
-def _thread_passes_per_second(name: str, *arguments: object) -> float:
+def integer_loop() -> Callable[[int], None]:
+    return _loop("mix")
+
+
+def _threads() -> int:
+    import cupy
+
+    multiprocessors = cupy.cuda.Device().attributes["MultiProcessorCount"]
+    return multiprocessors * _BLOCKS_PER_MULTIPROCESSOR * _THREADS
+
+
+def _loop(name: str, *arguments: object) -> Callable[[int], None]:
     import cupy
 
     kernel, out = cupy.RawKernel(SOURCE, name), cupy.zeros(1, np.uint32)
-    blocks = cupy.cuda.Device().attributes["MultiProcessorCount"] * _BLOCKS_PER_MULTIPROCESSOR
+    blocks = _threads() // _THREADS
 
     def run(passes: int) -> None:
         kernel((blocks,), (_THREADS,), (*arguments, np.uint32(passes), out))
         cupy.cuda.get_current_stream().synchronize()
 
-    return blocks * _THREADS * best_rate(run)
+    return run

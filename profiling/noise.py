@@ -1,4 +1,4 @@
-"""Medians and spreads of timings, when to stop repeating, and when two of them differ."""
+"""The one way to time: repeat the work, take the median, and say when two medians differ."""
 
 import math
 import time
@@ -31,25 +31,28 @@ def summarise(values: Sequence[float]) -> Summary:
     return Summary(len(values), median, (high - low) / median if median else 0.0)
 
 
-def timed(work: Callable[[], object]) -> float:
+def timed(work: Callable[..., object], *arguments: object) -> float:
     start = time.perf_counter()
-    work()
+    work(*arguments)
     return time.perf_counter() - start
 
 
 def repeat_until_steady(
-    measure: Callable[[], float], seconds: float, clock: Callable[[], float] = time.perf_counter
+    measure: Callable[[], float],
+    seconds: float,
+    least: int = MIN_REPEATS,
+    precision: float = _STEADY_ERROR,
 ) -> list[float]:
-    """Sample until the median is known to 0.5% or `seconds` are up, but MIN_REPEATS at least."""
-    start, values, next_check = clock(), [], 2 * MIN_REPEATS
+    """Take `least` samples, and more until the median is this precise or `seconds` are up."""
+    start, values, next_check = time.perf_counter(), [], 2 * MIN_REPEATS
     while True:
         values.append(measure())
-        spent = clock() - start
-        if spent >= seconds and len(values) >= MIN_REPEATS:
+        spent = time.perf_counter() - start
+        if spent >= seconds and len(values) >= least:
             return values
         # Not in the first quarter, because a burst of samples says nothing of slow drift.
         if spent >= seconds / 4 and len(values) >= next_check:
-            if summarise(values).error <= _STEADY_ERROR:
+            if summarise(values).error < precision:
                 return values
             next_check = len(values) * 5 // 4
 
@@ -60,18 +63,29 @@ def count_lasting(work: Callable[[int], object], seconds: float, most: int = 2**
     count = 1
     while count < most:
         # Twice, so that one stall, or memory touched for the first time, does not end the search.
-        if (spent := timed(partial(work, count))) >= seconds / 2:
-            spent = timed(partial(work, count))
+        if (spent := timed(work, count)) >= seconds / 2:
+            spent = timed(work, count)
         if spent >= seconds / 2:
             break
         count = min(most, int(count * min(16, seconds / max(spent, 1e-9))))
     return count
 
 
+def sustained_rate(
+    work: Callable[[int], object], seconds: float, windows: int, most: int = 2**30
+) -> Summary:
+    """What `work(count)` counts off in a second, over windows that last at least `seconds`."""
+    count = count_lasting(work, seconds / 4, most)
+    work(count)  # Touches its memory.
+    call = partial(timed, work, count)
+    times = (repeat_until_steady(call, seconds, least=1, precision=0) for _ in range(windows))
+    return summarise([count * len(calls) / sum(calls) for calls in times])
+
+
 def best_rate(work: Callable[[int], object], seconds: float = 0.02) -> float:
-    """The most that `work` counts off in a second: noise only ever lowers a ceiling."""
+    """For ceilings, which noise only ever lowers: the most that `work` counts off in a second."""
     count = count_lasting(work, seconds)
-    return count / min(timed(partial(work, count)) for _ in range(MIN_REPEATS))
+    return count / min(repeat_until_steady(partial(timed, work, count), 0))
 
 
 def noise_between(before: Summary, after: Summary) -> float:

@@ -29,9 +29,10 @@ def trace_events(tracks: Mapping[str, Sequence[Span]], samples: Sequence[Sample]
             )
             if span.launch_seconds is not None:
                 events[-1]["args"] = {"launch_us": round(span.launch_seconds * 1e6, 1)}
-    for name, unit in (("power", "watts"), ("clock", "sm_mhz")):
-        known = [sample for sample in samples if getattr(sample, unit) is not None]
-        for sample in known[:: -(-len(known) // MAX_SAMPLES) or 1]:
-            events.append(event("C", name, sample.time, args={unit: getattr(sample, unit)}))
+    watts = [(sample.time, sample.watts) for sample in samples if sample.watts is not None]
+    clock = [(sample.time, sample.sm_mhz) for sample in samples if sample.sm_mhz is not None]
+    for name, unit, known in (("power", "watts", watts), ("clock", "sm_mhz", clock)):
+        for time, value in known[:: -(-len(known) // MAX_SAMPLES) or 1]:
+            events.append(event("C", name, time, args={unit: value}))
     dropped = sum(max(0, len(spans) - room) for spans in tracks.values())
     return {"traceEvents": events, "displayTimeUnit": "ns", "otherData": {"dropped_spans": dropped}}

@@ -10,6 +10,9 @@ from .gate import StreamGate
 from .noise import Summary, repeat_until_steady, summarise
 from .timer import HostTimer
 
+_EMPTY_SPANS = 21
+_SHORTEST_SECONDS = 1e-9  # Far below what events resolve. Ratios of times stay finite.
+
 
 class Span(NamedTuple):
     name: str
@@ -21,6 +24,8 @@ class Span(NamedTuple):
 
 class SpanTimer(HostTimer):
     """Wall-clock spans, for kernels that have finished when their call returns."""
+
+    overhead_seconds = 0.0  # What a span measures with nothing in it. It is taken off each.
 
     def __init__(self) -> None:
         super().__init__()
@@ -45,7 +50,7 @@ class DeviceSpanTimer(SpanTimer):
     """Device time on CuPy's current stream, apart from the time that the launch takes.
 
     A gate holds the stream until both events and the launch are queued, so the events have only
-    the kernel between them. Each span waits for its kernel.
+    the kernel between them, and their own few microseconds. Each span waits for its kernel.
     """
 
     def __init__(self) -> None:
@@ -55,6 +60,11 @@ class DeviceSpanTimer(SpanTimer):
         self._cuda = cupy.cuda
         self._gate = StreamGate()
         self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
+        for _ in range(_EMPTY_SPANS):
+            with self.span("empty"):
+                pass
+        self.overhead_seconds = summarise([s.seconds for s in self.spans if s.held] or [0]).median
+        self.reset()
 
     @contextmanager
     def span(self, name: str) -> Iterator[None]:
@@ -71,6 +81,7 @@ class DeviceSpanTimer(SpanTimer):
             self._stop.synchronize()
         ended = time.perf_counter()
         seconds = self._cuda.get_elapsed_time(self._start, self._stop) / 1000
+        seconds = max(seconds - self.overhead_seconds, _SHORTEST_SECONDS)
         self._keep(Span(name, ended - seconds, seconds, queued - began, self._gate.held()))
 
 
@@ -100,14 +111,16 @@ class Timing:
     seconds: Summary  # On the device.
     launch_seconds: Summary | None  # None on the CPU.
     unheld: int  # Calls that outlasted the gate, such as those that wait for the stream.
+    overhead_seconds: float = 0.0  # The events' own time, already taken off `seconds`.
 
 
-def timing_of(spans: list[Span]) -> Timing:
+def timing_of(spans: list[Span], overhead_seconds: float = 0.0) -> Timing:
     launches = [span.launch_seconds for span in spans if span.launch_seconds is not None]
     return Timing(
         summarise([span.seconds for span in spans]),
         summarise(launches) if launches else None,
         sum(not span.held for span in spans),
+        overhead_seconds,
     )
 
 
@@ -124,13 +137,13 @@ def time_kernel(
     `stream` is the CuPy stream that it launches on, if that is not the current one. `cold`
     overwrites the GPU's L2 cache before each call.
     """
-    timer = DeviceSpanTimer() if gpu else SpanTimer()
     with stream or nullcontext():
+        timer = DeviceSpanTimer() if gpu else SpanTimer()
         flush = _cache_flusher() if gpu and cold else lambda: None
 
         def once() -> float:
             flush()
-            with timer.span(getattr(launch, "__name__", "kernel")):
+            with timer.span("kernel"):
                 launch()
             return timer.spans[-1].seconds
 
@@ -138,7 +151,7 @@ def time_kernel(
         once()
         timer.reset()
         repeat_until_steady(once, seconds)
-    return timing_of(timer.spans)
+    return timing_of(timer.spans, timer.overhead_seconds)
 
 
 def _cache_flusher() -> Callable[[], None]:

@@ -5,7 +5,6 @@ settings: its stock additive rule, one random number for each pixel and step in 
 Poisson encoder, and the best of a few batch sizes in inference.
 """
 
-import time
 from importlib import metadata
 from types import SimpleNamespace
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 import torch
 from bindsnet.models import DiehlAndCook2015v2
 from bindsnet.network.monitors import Monitor
-from peer_case import print_result, read_case
+from peer_case import print_result, read_case, window_rate
 
 _BATCHES = {"cpu": (64, 256, 1024), "cuda": (1024, 8192, 65_536)}
 _MOST_SPIKE_BYTES = {"cpu": 2**28, "cuda": 2**32}
@@ -57,10 +56,7 @@ class Runner:
         self._present()  # Warms up.
 
     def window(self, seconds: float) -> float:
-        start, first = time.perf_counter(), self.images
-        while (spent := time.perf_counter() - start) < seconds or self.images == first:
-            self._present()
-        return (self.images - first) / spent
+        return window_rate(lambda _: self._present(), self.batch, seconds)
 
     def _present(self) -> None:
         first, steps = self.images % len(self._batches), self.case.p.timesteps

@@ -2,7 +2,8 @@
 
 import argparse
 import json
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ import numpy as np
 
 
 def read_case(description: str | None) -> SimpleNamespace:
-    """The arguments, with `weights` (neurons, inputs), `thetas`, `chances` and parameters `p`."""
+    """The arguments, `weights` (neurons, inputs), `thetas`, `images`, `chances`, parameters `p`."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("case", type=Path, help="the .npz file that `topspark bench` writes")
     parser.add_argument("--mode", choices=("train", "infer"), required=True)
@@ -21,8 +22,17 @@ def read_case(description: str | None) -> SimpleNamespace:
     with np.load(arguments.case) as stored:
         p = SimpleNamespace(**json.loads(stored["parameters"].item()))
         chances = np.minimum(stored["images"] * np.float32(p.max_rate / 1000 / 255), 1)
-        arrays = {"weights": stored["weights"], "thetas": stored["thetas"], "chances": chances}
-    return SimpleNamespace(**vars(arguments), **arrays, p=p)
+        arrays = {name: stored[name] for name in ("weights", "thetas", "images")}
+    return SimpleNamespace(**vars(arguments), **arrays, chances=chances, p=p)
+
+
+def window_rate(present: Callable[[int], object], images: int, seconds: float) -> float:
+    """Images a second, over calls of `present(images)` that fill at least `seconds`."""
+    start, calls = time.perf_counter(), 0
+    while (spent := time.perf_counter() - start) < seconds or not calls:
+        present(images)
+        calls += 1
+    return calls * images / spent
 
 
 def print_result(version: str, rates: Sequence[float], spikes: float, settings: str) -> None:

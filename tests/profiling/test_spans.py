@@ -1,4 +1,5 @@
 import json
+import sys
 import time
 
 import numpy as np
@@ -11,8 +12,10 @@ from topspark.profiling.readings import Sample
 from topspark.profiling.spans import DeviceSpanTimer, Span
 
 
-def test_a_slow_launch_is_no_part_of_device_time(monkeypatch):
-    stream = script_cupy(monkeypatch)
+def test_a_slow_launch_and_the_events_are_no_part_of_device_time(monkeypatch):
+    stream, cuda = script_cupy(monkeypatch), sys.modules["cupy"].cuda
+    elapsed = cuda.get_elapsed_time
+    cuda.get_elapsed_time = lambda *events: elapsed(*events) + 0.004  # The events' own 4 us.
 
     def launch():
         time.sleep(0.003)
@@ -20,15 +23,21 @@ def test_a_slow_launch_is_no_part_of_device_time(monkeypatch):
 
     timing = time_kernel(launch, cold=True, seconds=0.02)
     assert timing.seconds.median == pytest.approx(5e-6, rel=1e-3)
+    assert timing.overhead_seconds == pytest.approx(4e-6, rel=1e-3)
     assert timing.launch_seconds.median >= 0.003
     assert timing.unheld == 0
 
 
 def test_a_launch_that_waits_for_its_stream_is_flagged_and_the_gate_gives_up(monkeypatch):
     stream = script_cupy(monkeypatch)
-    timing = time_kernel(stream.synchronize, seconds=0.01)
+
+    def launch():
+        stream.log.append("launch")
+        stream.synchronize()
+
+    timing = time_kernel(launch, seconds=0.01)
     assert timing.unheld == timing.seconds.samples
-    assert stream.log == ["gate"] * 3
+    assert stream.log[stream.log.index("launch") :].count("gate") == 3
 
 
 def test_a_failed_launch_opens_the_gate_and_closes_its_range(monkeypatch):

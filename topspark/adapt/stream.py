@@ -1,12 +1,11 @@
 """The images that `adapt` runs on, and those from which it learns what to expect of each T."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from topspark.adapt.agent import part
+from topspark.adapt.options import AdaptOptions
 from topspark.data import DataInfo, Dataset, Split, load_dataset, load_samples
 from topspark.data.shuffle import Shuffle
 from topspark.errors import TopSparkError
@@ -26,23 +25,22 @@ class Reader(NamedTuple):
     """Loads data in the terms of a model that was trained on `info`."""
 
     info: DataInfo
-    data_dir: Path | None = None
-    label_column: str | None = None
+    options: AdaptOptions
 
-    def stream(self, sources: Sequence[str], count: int | None, *, learn: bool) -> Stream:
+    def stream(self, sources: Sequence[str]) -> Stream:
         """So many shuffled images of each source: training images to learn, or else test images."""
         parts: list[Split] = []
-        starts, tests, notes = {}, {}, list[str]()
+        starts, tests, notes, options = {}, {}, list[str](), self.options
         for source in sources:
-            if learn:
+            if options.learn:
                 dataset = self._matching(source)
                 images, tests[source], told = dataset.train, dataset.test, dataset.notes
             else:
                 images, told = load_samples(
-                    source, self.info, data_dir=self.data_dir, label_column=self.label_column
+                    source, self.info, data_dir=options.data_dir, label_column=options.label_column
                 )
-            starts[source] = sum(len(earlier.images) for earlier in parts)
-            parts.append(_shuffled(images, count or len(images.images)))
+            starts[source] = sum(map(len, parts))
+            parts.append(_shuffled(images, options.images or len(images)))
             notes += told
         labels = [p.labels for p in parts if p.labels is not None]
         joined = np.concatenate(labels) if len(labels) == len(parts) else None
@@ -57,24 +55,27 @@ class Reader(NamedTuple):
             return None
         if dataset.info.fingerprint != self.info.fingerprint:
             return None
-        return _shuffled(dataset.train, min(_PROFILE_IMAGES, len(dataset.train.images)))
+        return _shuffled(dataset.train, min(_PROFILE_IMAGES, len(dataset.train)))
 
     def _dataset(self, source: str) -> Dataset:
-        column, seed = self.label_column or self.info.label_column, self.info.hold_out_seed or 0
-        return load_dataset(source, data_dir=self.data_dir, label_column=column, seed=seed)
+        column, seed = (
+            self.options.label_column or self.info.label_column,
+            self.info.hold_out_seed or 0,
+        )
+        return load_dataset(source, data_dir=self.options.data_dir, label_column=column, seed=seed)
 
     def _matching(self, source: str) -> Dataset:
         dataset = self._dataset(source)
-        for name in ("inputs", "columns", "classes"):
-            if getattr(dataset.info, name) != getattr(self.info, name):
-                raise TopSparkError(
-                    f"{source} has other {name} than {self.info.name}, which the model learned "
-                    "from. --learn needs the same, so train a new model for this data."
-                )
+        new, own = dataset.info, self.info
+        if (new.inputs, new.columns, new.classes) != (own.inputs, own.columns, own.classes):
+            raise TopSparkError(
+                f"{source} has other inputs, columns or classes than {own.name}, which the model "
+                "learned from. --learn needs the same, so train a new model for this data."
+            )
         return dataset
 
 
 def _shuffled(images: Split, count: int) -> Split:
     """Files often come sorted by class. A count past the end starts another pass."""
     require_memory(2 * count * (images.images.shape[1] + 16), "The stream", "Use fewer --images.")
-    return part(images, Shuffle(0, len(images.images)).between(0, count))
+    return images[Shuffle(0, len(images)).between(0, count)]

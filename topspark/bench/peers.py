@@ -9,22 +9,22 @@ from dataclasses import asdict
 from importlib import resources
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from topspark.bench.rates import Windows
+from topspark.bench.options import BenchOptions
+from topspark.files import resolved
 from topspark.model.parameters import Parameters
 from topspark.profile.workload import Workload
 
-# The part of the model that the scripts state.
-_SUPPORTED = {
-    "rule": "stdp1",
-    "spacing": "random",
-    "weight_metric": "l1",
-    "input_norm": 0,
-    "potentiation_halving": 0,
-}
+# What the scripts take as given, or what does not bear on them. All else must be at its default.
+_STATED = (
+    "neurons", "timesteps", "presentations", "scaling", "seed", "base_timesteps", "refractory",
+    "v_rest", "v_reset", "v_threshold", "inhibition", "theta_plus", "theta_power", "tau_membrane",
+    "tau_trace", "tau_theta", "max_rate", "depression", "potentiation", "weight_norm",
+    "initial_weights", "readout",
+)  # fmt: skip
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     # Or glibc hands every large tensor back to the system, and BindsNET is several times slower.
@@ -35,28 +35,43 @@ _IMAGES = 10_000
 _SETUP_SECONDS = 600
 
 
+class Peer(NamedTuple):
+    module: str
+    devices: tuple[str, ...]
+    installing: str
+
+
+PEERS = {
+    "genn": Peer("pygenn", ("cpu",), "Install pygenn there, as docs/bench.md says."),
+    "brian2": Peer("brian2", ("cpu",), "Install it with scripts/setup-peers."),
+    "bindsnet": Peer("bindsnet", ("cpu", "cuda"), "Install it with scripts/setup-peers."),
+}
+
+
 class PeerError(RuntimeError):
     """Why a peer gave no figure."""
 
 
 def python_of(peer: str, folder: Path) -> Path:
-    if (own := folder.absolute() / peer / "bin" / "python").exists():
+    if (own := resolved(folder) / peer / "bin" / "python").exists():
         return own
-    if find_spec(peer):
+    if find_spec(PEERS[peer].module):
         return Path(sys.executable)
-    raise PeerError(f"it is not in {folder}. Install it with scripts/setup-peers.")
+    raise PeerError(f"it is not in {folder / peer}. {PEERS[peer].installing}")
 
 
 def require_supported(parameters: Parameters) -> None:
-    if other := [name for name, value in _SUPPORTED.items() if getattr(parameters, name) != value]:
+    values, defaults = asdict(parameters), asdict(Parameters())
+    if other := [name for name in values if name not in _STATED and values[name] != defaults[name]]:
         raise PeerError(f"its script has only preset paper's {', '.join(other)}.")
 
 
-def run_peer(
-    peer: str, folder: Path, workload: Workload, device: str, windows: Windows
-) -> dict[str, Any]:
+def run_peer(peer: str, workload: Workload, device: str, options: BenchOptions) -> dict[str, Any]:
     """Return `version`, `settings`, `spikes_per_image`, and each window's rate under `rates`."""
-    python, (parameters, weights, thetas) = python_of(peer, folder), workload.model.network()
+    python, (parameters, weights, thetas) = (
+        python_of(peer, options.peers_dir),
+        workload.model.network(),
+    )
     require_supported(parameters)
     script = resources.files("topspark.profiling.peers") / f"{peer}_bench.py"
     with tempfile.TemporaryDirectory() as scratch:
@@ -69,7 +84,7 @@ def run_peer(
             parameters=json.dumps(asdict(parameters)),
         )
         command = [python, script, case, "--mode", workload.mode, "--device", device]
-        command += ["--seconds", windows.seconds, "--windows", windows.number]
+        command += ["--seconds", options.seconds, "--windows", options.windows]
         try:
             done = subprocess.run(
                 list(map(str, command)),
@@ -78,7 +93,7 @@ def run_peer(
                 errors="replace",
                 cwd=scratch,
                 env=os.environ | _ENVIRONMENT,
-                timeout=_SETUP_SECONDS + 2 * windows.seconds * windows.number,
+                timeout=_SETUP_SECONDS + 2 * options.seconds * options.windows,
             )
         except subprocess.TimeoutExpired as error:
             raise PeerError(f"it had not ended after {error.timeout:.0f} s.") from None

@@ -1,16 +1,15 @@
 """Images a second over windows of time, and the latency of single images."""
 
-import time
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import cycle
-from typing import NamedTuple
 
 import numpy as np
 
 from topspark.backends.protocol import Backend
-from topspark.profile.workload import Loaded, Workload
-from topspark.profiling.noise import Summary, count_lasting, repeat_until_steady, summarise, timed
+from topspark.bench.options import BenchOptions
+from topspark.profile.workload import LoadedWorkload, Workload
+from topspark.profiling.noise import Summary, repeat_until_steady, summarise, sustained_rate, timed
 from topspark.simulator import Simulator
 
 _LARGEST_CALL_BYTES = 2**28
@@ -20,35 +19,17 @@ _LATENCY_IMAGES = 1000
 _BATCHES = tuple(4**power for power in range(8))
 
 
-class Windows(NamedTuple):
-    seconds: float = 1.0
-    number: int = 3
-
-
 def images_per_second(
-    workload: Workload, backend: Backend, windows: Windows, *, resident: bool = False
+    workload: Workload, backend: Backend, options: BenchOptions, *, resident: bool = False
 ) -> Summary:
-    """Summed over the networks. A call is a quarter of a window, as a job's pieces are."""
-    run = Loaded(workload, backend, resident=resident)
+    """Summed over the networks."""
+    run = LoadedWorkload(workload, backend, resident=resident)
     # Whole batches only, where a last, short one would be compiled anew.
     unit = backend.fixed_batch or 1
     item_bytes = workload.images.shape[1] if workload.mode == "infer" else 8 * workload.networks
     most = max(1, _LARGEST_CALL_BYTES // (item_bytes * unit))
-    images = unit * count_lasting(lambda units: run(units * unit), windows.seconds / 4, most)
-    run(images)
-    rates = [window_rate(partial(run, images), windows.seconds) for _ in range(windows.number)]
-    return summarise([rate * images * workload.networks for rate in rates])
-
-
-def window_rate(
-    call: Callable[[], object], seconds: float, clock: Callable[[], float] = time.perf_counter
-) -> float:
-    """Calls a second, over whole calls that fill at least `seconds`."""
-    start, calls, spent = clock(), 0, 0.0
-    while spent < seconds:
-        call()
-        calls, spent = calls + 1, clock() - start
-    return calls / spent
+    rate = sustained_rate(lambda units: run(units * unit), options.seconds, options.windows, most)
+    return replace(rate, median=rate.median * unit * workload.networks)
 
 
 def latency(workload: Workload, backend: Backend, seconds: float) -> tuple[float, float | None]:
@@ -57,20 +38,20 @@ def latency(workload: Workload, backend: Backend, seconds: float) -> tuple[float
     images = workload.images[:_LATENCY_IMAGES]
     if scale != np.iinfo(images.dtype).max:  # `predict` takes the scale of the user's own data.
         images = images * (scale / np.iinfo(images.dtype).max)
-    rows, times = cycle(images[:, None]), []
+    rows = cycle(images[:, None])
     predict = partial(simulator.predict, early_exit=workload.early_exit)
     predict(next(rows))
-    window_rate(lambda: times.append(timed(partial(predict, next(rows)))), seconds)
+    times = repeat_until_steady(lambda: timed(predict, next(rows)), seconds, least=1, precision=0)
     p99 = float(np.percentile(times, 99)) if len(times) >= _CALLS_FOR_P99 else None
     return summarise(times).median, p99
 
 
 def seconds_by_batch(workload: Workload, backend: Backend, seconds: float) -> dict[int, float]:
     """The median time of one call, for growing numbers of images."""
-    run, medians = Loaded(workload, backend), {}
+    run, medians = LoadedWorkload(workload, backend), {}
     for batch in _BATCHES:
         run(batch)
-        times = repeat_until_steady(partial(timed, partial(run, batch)), seconds / len(_BATCHES))
+        times = repeat_until_steady(partial(timed, run, batch), seconds / len(_BATCHES))
         medians[batch] = summarise(times).median
         if medians[batch] > seconds / 4:
             break

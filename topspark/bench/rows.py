@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from topspark.profile.workload import Workload
 
-OUR_BACKENDS = ("cpu", "cuda")
-
 
 class Size(NamedTuple):
     dataset: str
@@ -18,7 +16,7 @@ class Size(NamedTuple):
 
 
 @dataclass
-class Row:
+class Rate:
     """docs/bench.md explains each field."""
 
     dataset: str
@@ -32,6 +30,7 @@ class Row:
     images_per_s: float
     spread: float
     spikes_per_image: float
+    rival: bool = False  # PyTorch or a peer.
     networks: int = 1
     resident_images_per_s: float | None = None
     ceiling: str | None = None
@@ -54,34 +53,34 @@ def job_of(workload: Workload) -> str:
     return workload.mode + " early exit" * workload.early_exit
 
 
-def add_speedups(rows: Sequence[Row]) -> None:
+def add_speedups(rows: Sequence[Rate]) -> None:
     """Set ours against each rival on the same hardware, and more threads against one."""
-    for row in (row for row in rows if row.backend in OUR_BACKENDS):
+    for row in (row for row in rows if not row.rival):
         # Rivals train one network at a time, and run every step.
         job = row.job.split()[0]
         for other in (other for other in rows if other.size == row.size):
             ratio = row.images_per_s / other.images_per_s
-            if other.backend not in OUR_BACKENDS:
+            if other.rival:
                 if (other.job, other.threads) == (job, row.threads):
                     row.speedups[f"{other.backend} {other.variant}"] = ratio
             elif (other.job, other.threads) == (row.job, 1) and (row.threads or 1) > 1:
                 row.speedups["1 thread"] = ratio
 
 
-def neuron_crossovers(rows: Sequence[Row]) -> list[dict[str, object]]:
+def neuron_crossovers(rows: Sequence[Rate]) -> list[dict[str, object]]:
     """The fewest neurons from which the best GPU rate stays above the best CPU rate, or None."""
 
-    def series(row: Row) -> tuple[str, str, int, str]:
+    def series(row: Rate) -> tuple[str, str, int, str]:
         return row.dataset, row.preset, row.timesteps, row.job
 
     found = []
     for key, group in groupby(sorted(rows, key=series), series):
-        best: dict[str, dict[int, float]] = {backend: {} for backend in OUR_BACKENDS}
-        for row in (row for row in group if row.backend in best):
-            rates = best[row.backend]
-            rates[row.neurons] = max(rates.get(row.neurons, 0), row.images_per_s)
-        if sizes := sorted(best["cpu"].keys() & best["cuda"].keys()):
-            ahead = {n: best["cuda"][n] > best["cpu"][n] for n in sizes}
+        cpu, gpu = dict[int, float](), dict[int, float]()
+        for row in (row for row in group if not row.rival):
+            best = cpu if row.threads else gpu
+            best[row.neurons] = max(best.get(row.neurons, 0), row.images_per_s)
+        if sizes := sorted(cpu.keys() & gpu.keys()):
+            ahead = {n: gpu[n] > cpu[n] for n in sizes}
             names = ("dataset", "preset", "timesteps", "job")
             about = dict(zip(names, key, strict=True))
             found.append({**about, "measure": "neurons", "from": ahead_from(ahead), "tried": sizes})

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from topspark.bench.rows import Row
-from topspark.profile.tables import without_empty_columns
+from topspark.bench.rows import Rate
 from topspark.report.page import Table
 from topspark.report.units import duration, figure
 
@@ -18,12 +17,12 @@ def _times(ratio: float) -> str:
     return f"{ratio:,.{2 if ratio < 10 else 0}f}x"
 
 
-def _ceiling(row: Row) -> str:
+def _ceiling(row: Rate) -> str:
     note = f" ({row.ceiling_note})" if row.ceiling_note else ""
     return figure(row.ceiling_share, ".1%", f" of {row.ceiling}{note}")
 
 
-_COLUMNS: dict[str, Callable[[Row], str]] = {
+_COLUMNS: dict[str, Callable[[Rate], str]] = {
     "job": lambda r: f"train {r.networks} at once" if r.networks > 1 else r.job,
     "on": lambda r: f"{r.backend} {r.variant}",
     "threads": lambda r: figure(r.threads, "d"),
@@ -38,11 +37,11 @@ _COLUMNS: dict[str, Callable[[Row], str]] = {
 }
 
 
-def tables(rows: Sequence[Row]) -> Iterator[tuple[str, Table]]:
+def tables(rows: Sequence[Rate]) -> Iterator[tuple[str, Table]]:
     for size, group in groupby(rows, lambda row: row.size):
         cells = [[show(row) for show in _COLUMNS.values()] for row in group]
         title = f"{size.dataset}, {size.preset}, N={size.neurons}, T={size.timesteps}"
-        yield title, without_empty_columns(list(_COLUMNS), cells)
+        yield title, Table(list(_COLUMNS), cells).trimmed()
 
 
 def crossover_table(crossovers: Sequence[dict[str, Any]]) -> Table:
@@ -58,7 +57,7 @@ def crossover_table(crossovers: Sequence[dict[str, Any]]) -> Table:
     return Table([*keys, "from", "tried"], rows)
 
 
-def one_line(row: Row) -> str:
+def one_line(row: Rate) -> str:
     job, on = _COLUMNS["job"](row), _COLUMNS["on"](row)
     threads = f" x{row.threads}" if row.threads else ""
     return f"N={row.neurons} T={row.timesteps} {job}, {on}{threads}: {_rate(row.images_per_s)}/s"

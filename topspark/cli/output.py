@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
@@ -43,9 +43,12 @@ def progress_bars() -> Iterator[Progress]:
     console = Console(stderr=True)
     columns = (*Bars.get_default_columns(), MofNCompleteColumn())
     tasks: dict[str, TaskID] = {}
-    with Bars(*columns, console=console, redirect_stdout=False, refresh_per_second=4) as bars:
+    bars = Bars(*columns, console=console, redirect_stdout=False, refresh_per_second=4)
+    with ExitStack() as stack:
 
         def update(stage: str, done: int, total: int) -> None:
+            if not tasks:  # Only now, or a job that fails its checks would leave an empty line.
+                stack.enter_context(bars)
             if stage not in tasks:
                 tasks[stage] = bars.add_task(stage, total=total)
             bars.update(tasks[stage], completed=done, total=total)

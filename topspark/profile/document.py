@@ -1,38 +1,49 @@
-"""profile.json: written from a profile, and read back, with checks, to be compared."""
+"""Writes profile.json, and reads it or a file of counts back, with checks, to be compared."""
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from topspark.errors import TopSparkError
+from topspark.files import resolved
+from topspark.profile.machine import machine
 from topspark.profiling.noise import Summary
 
 if TYPE_CHECKING:
+    from topspark.backends.protocol import Backend
     from topspark.profile.session import Profile
 
 FILE_NAME = "profile.json"
 FORMAT = "topspark-profile"
 SCHEMA_VERSION = 1
-WALL = "(wall time)"
+WALL, TOTAL = "(wall time)", "total"
+COUNTERS = ("warp_instructions", "critical_path", "barriers", "launches", "global_bytes")
 _LARGEST_BYTES = 2**24
 
 
-@dataclass(frozen=True)
-class Saved:
+class SavedRun(NamedTuple):
+    figures: dict[str, Summary]  # Per image: seconds by kernel, or counts.
+    references: dict[tuple[str, str], Summary]  # The fixed loop's seconds, by what it ran on.
+    reliable: bool = True
+
+
+class SavedFile(NamedTuple):
+    counted: bool
     conditions: dict[str, Any]  # What should be equal for a comparison to be about the code.
-    times: dict[str, dict[str, Summary]]  # Seconds per image, by run and kernel.
+    runs: dict[str, SavedRun]
 
 
-def to_json(profile: "Profile", machine: dict[str, Any], notes: list[str]) -> dict[str, Any]:
+def to_json(profile: "Profile", backends: Iterable["Backend"], notes: list[str]) -> dict[str, Any]:
     workload = profile.workload
     return {
         "format": FORMAT,
         "schema_version": SCHEMA_VERSION,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        **machine,
+        **machine(backends),
         "sensor": profile.sensor or None,
         "workload": {
             "dataset": workload.dataset.info.name,
@@ -46,8 +57,9 @@ def to_json(profile: "Profile", machine: dict[str, Any], notes: list[str]) -> di
     }
 
 
-def read_profile(path: Path) -> Saved:
-    """`path` is a profile.json, or the folder that holds it."""
+def read_saved(path: Path) -> SavedFile:
+    """`path` is a profile.json, the folder that holds it, or the JSON of `kernels --count`."""
+    path = resolved(path)
     path = path / FILE_NAME if path.is_dir() else path
     way_out = "Make one with `topspark profile --out DIR`."
     if not path.is_file():
@@ -60,36 +72,53 @@ def read_profile(path: Path) -> Saved:
         raise TopSparkError(
             f"{path} is not a profile, or is cut short ({error}). {way_out}"
         ) from None
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
+    is_profile = isinstance(document, dict) and document.get("format") == FORMAT
+    if not (is_profile or (isinstance(document, dict) and "counts" in document)):
         raise TopSparkError(f"{path} is JSON, but not a TopSpark profile. {way_out}")
-    if (version := document.get("schema_version")) != SCHEMA_VERSION:
+    if is_profile and (version := document.get("schema_version")) != SCHEMA_VERSION:
         raise TopSparkError(
             f"{path} has schema version {version!r:.20}, and this TopSpark reads {SCHEMA_VERSION}. "
             "Compare it with the TopSpark that wrote it, or profile again."
         )
     try:
-        saved = _parsed(document)
-    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        saved = _times(document) if is_profile else _counts(document)
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise TopSparkError(f"{path} is damaged: {cause}. {way_out}") from None
-    if not saved.times:
-        raise TopSparkError(
-            f"{path} holds no times; the simulator gives none. Profile on hardware."
-        )
+    if not saved.runs:
+        raise TopSparkError(f"{path} holds no times and no counts. Profile on real hardware.")
     return saved
 
 
-def _parsed(document: dict[str, Any]) -> Saved:
-    hardware = document["hardware"]
+def _times(document: dict[str, Any]) -> SavedFile:
+    hardware, runs = document["hardware"], {}
     conditions = {**document["workload"], "cpu": hardware["cpu"], "gpu": hardware["gpu"]}
-    times = {}
     for run in document["runs"]:
         if run["wall_per_image"] is not None:
-            name = str(run["name"])
-            times[name] = {str(k["name"]): _summary(k["per_image"]) for k in run["kernels"]}
-            times[name][WALL] = _summary(run["wall_per_image"])
+            name, load = str(run["name"]), run.get("load") or {"reference": {}, "reliable": True}
+            times = {str(k["name"]): _summary(k["per_image"]) for k in run["kernels"]}
+            references = {
+                (where, f"{hardware[where]} x{run['threads']}"): _summary(seconds)
+                for where, seconds in load["reference"].items()
+            }
+            times[WALL] = _summary(run["wall_per_image"])
+            runs[name] = SavedRun(times, references, bool(load["reliable"]))
             conditions |= {f"{name} {key}": run[key] for key in ("images", "threads")}
-    return Saved(conditions, times)
+    return SavedFile(False, conditions, runs)
+
+
+def _counts(document: dict[str, Any]) -> SavedFile:
+    runs = {}
+    for run in document["counts"]:
+        counts = {f"{TOTAL} {key}": run[key] for key in COUNTERS}
+        for stage, own in run["stages"].items():
+            counts |= {f"{stage} {key}": own[key] for key in COUNTERS if key in own}
+        if not all(0 <= count < math.inf for count in counts.values()):
+            raise ValueError("a count is negative or not finite")
+        figures = {name: Summary(1, count, 0) for name, count in counts.items()}
+        runs[f"{run['variant']}, {run['job']}, N={run['neurons']}"] = SavedRun(figures, {})
+    conditions = {k: v for k, v in document.items() if isinstance(v, str | int | float)}
+    return SavedFile(True, conditions, runs)
 
 
 def _summary(stored: dict[str, Any]) -> Summary:

@@ -9,14 +9,15 @@ import numpy as np
 
 from topspark.backends.protocol import Backend
 from topspark.data.arrays import Array, to_host
+from topspark.profiling.load import LoadGauge
 from topspark.profiling.noise import Summary, repeat_until_steady, summarise, timed
-from topspark.profiling.spans import Span, SpanTimer, timing_of
+from topspark.profiling.spans import SpanTimer, timing_of
 from topspark.profiling.timer import NoTimer
 
 
 @dataclass
 class KernelProfile:
-    """Times are in seconds, and None from the simulator."""
+    """Times are in seconds, and None from a back end whose times mean nothing."""
 
     name: str
     calls: int  # In one pass.
@@ -39,9 +40,9 @@ class Transfers:
 
 
 def time_kernels(
-    backend: Backend, one_pass: Callable[[], None], images: int, seconds: float
-) -> tuple[Summary, list[KernelProfile], list[Span]]:
-    """Return the wall time per image of untimed passes, and the kernels of timed ones."""
+    backend: Backend, one_pass: Callable[[], None], images: int, seconds: float, gauge: LoadGauge
+) -> tuple[Summary, list[KernelProfile], SpanTimer]:
+    """Return the wall time per image of untimed passes, and the kernels and spans of timed ones."""
     timer = backend.span_timer()
     backend.timer = NoTimer()
     one_pass()
@@ -49,6 +50,7 @@ def time_kernels(
 
     def measure() -> float:
         first, totals = len(timer.spans), defaultdict[str, float](float)
+        gauge.sample("work")
         backend.timer = timer
         one_pass()
         for span in timer.spans[first:]:
@@ -58,7 +60,7 @@ def time_kernels(
         return timed(one_pass) / images
 
     # In turns, so that a busy spell falls on both kinds of pass alike.
-    wall = summarise(repeat_until_steady(measure, seconds))
+    wall = summarise(repeat_until_steady(measure, seconds, least=1))
     per_image = {name: summarise([totals[name] for totals in passes]) for name in passes[0]}
     whole = sum(summary.median for summary in per_image.values())
     kernels = []
@@ -70,10 +72,10 @@ def time_kernels(
                 name, calls, timing.seconds, summary, share, timing.launch_seconds, timing.unheld
             )
         )
-    return wall, kernels, timer.spans
+    return wall, kernels, timer
 
 
-def count_kernels(backend: Backend, one_pass: Callable[[], None]) -> list[KernelProfile]:
+def count_calls(backend: Backend, one_pass: Callable[[], None]) -> list[KernelProfile]:
     backend.timer = timer = SpanTimer()
     one_pass()
     return [KernelProfile(*count) for count in Counter(s.name for s in timer.spans).items()]

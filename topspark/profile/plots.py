@@ -1,4 +1,4 @@
-"""Plots of a profile's measurements. Each is None where there is nothing measured to draw."""
+"""Plots of a profile's measurements. Each is None where it would show no more than one bar."""
 
 from collections.abc import Sequence
 
@@ -6,16 +6,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from topspark.profile.session import Profile, Run
+from topspark.profile.session import OUTSIDE_KERNELS, Profile, RunProfile
 from topspark.report.page import drawing, log_ticks
 from topspark.report.units import duration
 
-_OUTSIDE = "host and transfers"
 
-
-def ladder_plot(runs: Sequence[Run]) -> Figure | None:
+def ladder_plot(runs: Sequence[RunProfile]) -> Figure | None:
     rates = {run.name: 1 / run.wall_per_image.median for run in runs if run.wall_per_image}
-    if not rates:
+    if len(rates) < 2:
         return None
     with drawing(9, 0.9 + 0.4 * len(rates), "Images a second for each run") as figure:
         axes = figure.subplots()
@@ -29,27 +27,19 @@ def ladder_plot(runs: Sequence[Run]) -> Figure | None:
     return figure
 
 
-def breakdown_plot(runs: Sequence[Run]) -> Figure | None:
-    bars = {}
-    for run in runs:
-        if run.stages:
-            parts = {name: time.median for name, time in run.stages.per_image.items()}
-            bars[f"{run.name}, 1 thread"] = parts
-        elif run.wall_per_image:
-            parts = {k.name: k.per_image.median for k in run.kernels if k.per_image}
-            outside = max(0, run.wall_per_image.median - sum(parts.values()))
-            bars[run.name] = parts | {_OUTSIDE: outside}
-    if not bars:
+def breakdown_plot(runs: Sequence[RunProfile]) -> Figure | None:
+    bars = {run.name + ", 1 thread" * bool(run.stages): run.parts() for run in runs if run.parts()}
+    if len(bars) < 2:
         return None
     with drawing(9, 1.7 + 0.4 * len(bars), "Each run's time by kernel or stage") as figure:
         axes, left = figure.subplots(), np.zeros(len(bars))
         totals = np.array([sum(parts.values()) for parts in bars.values()])
         labels = [f"{name}\n{duration(total)}" for name, total in zip(bars, totals, strict=True)]
         names = dict.fromkeys(name for parts in bars.values() for name in parts)
-        for k, part in enumerate(sorted(names, key=lambda name: name == _OUTSIDE)):
+        for k, part in enumerate(sorted(names, key=lambda name: name == OUTSIDE_KERNELS)):
             shares = 100 * np.array([parts.get(part, 0) for parts in bars.values()]) / totals
-            colour = "0.88" if part == _OUTSIDE else f"C{k}"
-            hatch = "//" if k >= 10 and part != _OUTSIDE else None  # There are ten colours.
+            colour = "0.88" if part == OUTSIDE_KERNELS else f"C{k}"
+            hatch = "//" if k >= 10 and part != OUTSIDE_KERNELS else None  # There are ten colours.
             axes.barh(labels, shares, left=left, label=part, color=colour, hatch=hatch)
             left += shares
         axes.set(xlim=(0, 100), xlabel="percent of the time per image")
@@ -58,7 +48,7 @@ def breakdown_plot(runs: Sequence[Run]) -> Figure | None:
     return figure
 
 
-def roofline_plot(runs: Sequence[Run]) -> Figure | None:
+def roofline_plot(runs: Sequence[RunProfile]) -> Figure | None:
     """A panel for each set of ceilings. A point has the colour of the roof that bounds it."""
     panels: dict[float, list] = {}
     for roof in (roof for run in runs for roof in run.rooflines if roof.operations_per_s):
@@ -74,7 +64,7 @@ def roofline_plot(runs: Sequence[Run]) -> Figure | None:
             for k, level in enumerate(roofs[0].levels):
                 heights = np.minimum(intensities * level.ceiling_bytes_per_s, peak) / 1e9
                 axes.plot(intensities, heights, color=f"C{k}", label=f"{level.name} ceiling")
-            for roof, marker in zip(roofs, "os^vD", strict=False):
+            for roof, marker in zip(roofs, "os^vDPX", strict=False):
                 xs = [roof.operations_per_s / level.bytes_per_s for level in roof.levels]
                 ys = [roof.operations_per_s / 1e9] * len(xs)
                 axes.scatter(xs, ys, c=["C0", "C1"], marker=marker, zorder=3)

@@ -7,6 +7,7 @@ from typing import Any
 from topspark.errors import TopSparkError
 from topspark.files import Kind, replacing, require_writable, resolved
 from topspark.profile import plots
+from topspark.profile.bottleneck import what_limits
 from topspark.profile.document import FILE_NAME, FORMAT
 from topspark.profile.network_plots import raster_plot, weights_plot
 from topspark.profile.session import Profile
@@ -26,9 +27,11 @@ _ROOFLINE = (
 
 
 def prepare_folder(folder: Path) -> None:
+    """Refuse, before any work, a folder in which a file of the user's would be replaced."""
+    folder = resolved(folder)
     if folder.exists() and not folder.is_dir():
         raise TopSparkError(f"{folder} is a file. Give --out a folder.")
-    resolved(folder).mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     for name, kind in zip(FILE_NAMES, (_SUMMARY, _TRACE, PAGE), strict=True):
         require_writable(folder / name, kind)
 
@@ -50,8 +53,9 @@ def _sections(profile: Profile, document: dict[str, Any]) -> list[Section]:
     facts = document["hardware"] | (document["sensor"] or {}) | document["versions"]
     roofline = plots.roofline_plot(runs)
     blocks: dict[str, list[Any]] = {
+        "": [what_limits(profile)],
         "Notes": document["notes"],
-        "Ladder": [plots.ladder_plot(runs), table("Runs")],
+        "Runs": [plots.ladder_plot(runs), table("Runs")],
         "Where the time goes": [
             *(plots.breakdown_plot(runs), table("Kernels"), table("CPU stages, on one thread"))
         ],
@@ -65,5 +69,5 @@ def _sections(profile: Profile, document: dict[str, Any]) -> list[Section]:
     return [
         Section(heading, [block for block in section if block is not None])
         for heading, section in blocks.items()
-        if section
+        if any(block is not None for block in section)
     ]

@@ -1,18 +1,21 @@
 """Counted bytes and operations, set against ceilings that are measured on this machine."""
 
 from dataclasses import dataclass
-from functools import cache
 
-from topspark.profile.work import SYNAPSE_BYTES, Work
+from topspark.profile.work import SYNAPSE_BYTES, WorkCounts
 from topspark.profile.workload import Workload
 from topspark.profiling import cpu_ceilings, gpu_ceilings
 
 _L1_BYTES = 16 * 1024
 _SMALLEST_L2_BYTES = 64 * 1024
-_OVER_THE_CEILING = "over 100%: a nearer cache still held some of these rows"
+# Why a share can pass 100%. No cache is nearer than L1.
+_EXCESS = {
+    "L1": "unreliable: the ceiling was measured under more load than the work",
+    "working set": "over 100%: a nearer cache still held some of these rows",
+}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Level:
     """One level of memory: the bytes that must come from it, and how fast they could."""
 
@@ -39,7 +42,7 @@ class Roofline:
 def roofline(
     subject: str,
     workload: Workload,
-    work: Work,
+    work: WorkCounts,
     seconds_per_image: float,
     threads: int | None,
     *,
@@ -57,9 +60,9 @@ def roofline(
     levels = []
     for name, size, moved in (("L1", _L1_BYTES, every_byte), ("working set", weights, fetched)):
         rate, ceiling = moved / seconds_per_image, _bandwidth(size, threads)
-        note = _OVER_THE_CEILING if rate > ceiling else None
+        note = _EXCESS[name] if rate > ceiling else None
         levels.append(Level(name, moved, rate, ceiling, rate / ceiling, note))
-    operations = work.synaptic_operations["Effective_ACs"] / seconds_per_image
+    operations = work.synaptic_additions / seconds_per_image
     return Roofline(subject, operations, _integer_rate(threads), levels)
 
 
@@ -68,13 +71,11 @@ def busy_threads(workload: Workload, threads: int) -> int:
     return min(threads, workload.networks) if workload.mode == "train" else threads
 
 
-@cache
 def _bandwidth(size: int, threads: int | None) -> float:
     if threads is None:
         return gpu_ceilings.read_bandwidth(size)
     return cpu_ceilings.read_bandwidth(size, threads)
 
 
-@cache
 def _integer_rate(threads: int | None) -> float:
     return gpu_ceilings.integer_rate() if threads is None else cpu_ceilings.integer_rate(threads)

@@ -8,7 +8,7 @@ from numba import njit
 
 from topspark.backends.cpu import CpuBackend, CpuEngine
 from topspark.kernels.cpu.simd import clock_ticks
-from topspark.profile.workload import Loaded, Workload
+from topspark.profile.workload import LoadedWorkload, Workload
 from topspark.profiling.noise import Summary, count_lasting, repeat_until_steady, summarise, timed
 
 ALLOWED_DIFFERENCE = 0.15
@@ -31,11 +31,11 @@ def time_stages(workload: Workload, seconds: float) -> Stages | None:
     """None on a CPU whose cycle counter cannot be read."""
     if not (tick_rate := ticks_per_second()):
         return None
-    plain = Loaded(workload, CpuBackend(threads=1))
-    staged = Loaded(workload, CpuBackend(threads=1, time_stages=True))
+    plain = LoadedWorkload(workload, CpuBackend(threads=1))
+    staged = LoadedWorkload(workload, CpuBackend(threads=1, time_stages=True))
     engine = staged.engine
     assert isinstance(engine, CpuEngine)
-    images = count_lasting(Loaded(workload, CpuBackend(threads=1)), _PASS_SECONDS)
+    images = count_lasting(LoadedWorkload(workload, CpuBackend(threads=1)), _PASS_SECONDS)
     plain(images)
     staged(images)
     totals = [engine.stage_ticks()]
@@ -43,7 +43,7 @@ def time_stages(workload: Workload, seconds: float) -> Stages | None:
     def one_of_each() -> float:  # In turns, so that a busy spell falls on both alike.
         staged(images)
         totals.append(engine.stage_ticks())
-        return timed(lambda: plain(images))
+        return timed(plain, images)
 
     unprofiled = summarise(repeat_until_steady(one_of_each, seconds)).median / images
     per_image = {
@@ -64,10 +64,11 @@ def _ticks() -> int:
 def ticks_per_second() -> float:
     """Found apart from any run, so that the stages are not made to add up."""
     _ticks()  # Compiles.
-    rates = []
-    for _ in range(5):
+
+    def rate() -> float:
         start, first = time.perf_counter(), _ticks()
         while time.perf_counter() - start < 0.005:  # Busy: some counters stop in sleep.
             pass
-        rates.append((_ticks() - first) / (time.perf_counter() - start))
-    return summarise(rates).median
+        return (_ticks() - first) / (time.perf_counter() - start)
+
+    return summarise(repeat_until_steady(rate, 0)).median

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from topspark.profile.session import Profile, Run
-from topspark.profile.work import Work
+from topspark.profile.session import Profile, RunProfile
+from topspark.profile.work import WorkCounts
 from topspark.profiling import Reading, Summary
 from topspark.report.page import Table
 from topspark.report.units import duration, figure, quantity
@@ -17,14 +17,9 @@ def _spread(summary: Summary | None) -> str:
     return figure(summary.spread if summary else None, ".1%")
 
 
-def without_empty_columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    kept = [k for k in range(len(header)) if any(row[k] != "-" for row in rows)]
-    return Table([header[k] for k in kept], [[row[k] for k in kept] for row in rows])
-
-
-def runs_table(runs: Sequence[Run]) -> Table:
+def runs_table(runs: Sequence[RunProfile]) -> Table:
     header = ["run", "threads", "images a pass", "images/s", "wall per image", "spread"]
-    header += ["in kernels", "upload", "download", "compile or load"]
+    header += ["in kernels", "upload", "download", "compile or load", "events' own time"]
     rows = []
     for run in runs:
         wall, moves = run.wall_per_image, run.transfers
@@ -36,13 +31,13 @@ def runs_table(runs: Sequence[Run]) -> Table:
                 *(figure(1 / wall.median if wall else None, ",.0f"), _median(wall), _spread(wall)),
                 duration(sum(kernels) or None),
                 *(duration(copy.median / run.images if copy else None) for copy in copies),
-                duration(run.compile_seconds),
+                *(duration(run.compile_seconds), duration(run.event_seconds)),
             ]
         )
-    return without_empty_columns(header, rows)
+    return Table(header, rows)
 
 
-def kernels_table(runs: Sequence[Run]) -> Table:
+def kernels_table(runs: Sequence[RunProfile]) -> Table:
     header = ["run", "kernel", "calls a pass", "median call", "spread", "launch", "per image"]
     rows = [
         [
@@ -53,10 +48,10 @@ def kernels_table(runs: Sequence[Run]) -> Table:
         for run in runs
         for k in run.kernels
     ]
-    return without_empty_columns([*header, "share", "energy per image"], rows)
+    return Table([*header, "share", "energy per image"], rows)
 
 
-def stages_table(runs: Sequence[Run]) -> Table:
+def stages_table(runs: Sequence[RunProfile]) -> Table:
     rows = []
     for stages in (run.stages for run in runs if run.stages):
         for name, time in stages.per_image.items():
@@ -67,11 +62,12 @@ def stages_table(runs: Sequence[Run]) -> Table:
     return Table(["stage", "per image", "spread", "share"], rows)
 
 
-def work_table(work: Work) -> Table:
+def work_table(work: WorkCounts) -> Table:
     counts = {
         "steps": work.steps,
         "input spikes": work.input_spikes,
         "output spikes": work.output_spikes,
+        "synaptic additions": work.synaptic_additions,
         **{f"synaptic operations, {k}": n for k, n in work.synaptic_operations.items()},
         "membrane updates": work.membrane_updates,
         "weight updates": work.weight_updates,
@@ -86,7 +82,7 @@ def work_table(work: Work) -> Table:
     return Table(["", "value"], [*rows, ["footprint", quantity(work.footprint_bytes, "B")]])
 
 
-def roofline_table(runs: Sequence[Run]) -> Table:
+def roofline_table(runs: Sequence[RunProfile]) -> Table:
     rows = [
         [
             *(roof.subject, level.name, quantity(level.bytes_per_image, "B")),
@@ -97,9 +93,7 @@ def roofline_table(runs: Sequence[Run]) -> Table:
         for roof in run.rooflines
         for level in roof.levels
     ]
-    return without_empty_columns(
-        ["", "from", "per image", "rate", "ceiling", "share", "note"], rows
-    )
+    return Table(["", "from", "per image", "rate", "ceiling", "share", "note"], rows)
 
 
 _WINDOW_COLUMNS: dict[str, Callable[[Reading], str]] = {
@@ -115,7 +109,7 @@ _WINDOW_COLUMNS: dict[str, Callable[[Reading], str]] = {
 }
 
 
-def windows_table(runs: Sequence[Run]) -> Table:
+def windows_table(runs: Sequence[RunProfile]) -> Table:
     idle = next((run.energy.idle for run in runs if run.energy.idle), None)
     readings = {"idle": idle} if idle else {}
     readings |= {r.name: r.energy.busy for r in runs if r.energy.busy}
@@ -123,7 +117,7 @@ def windows_table(runs: Sequence[Run]) -> Table:
     return Table(["", *_WINDOW_COLUMNS], rows)
 
 
-def energy_table(runs: Sequence[Run]) -> Table:
+def energy_table(runs: Sequence[RunProfile]) -> Table:
     rows = [
         [
             *(run.name, quantity(run.energy.joules_per_image, "J")),
@@ -132,7 +126,7 @@ def energy_table(runs: Sequence[Run]) -> Table:
         ]
         for run in runs
     ]
-    return without_empty_columns(["run", "per image", "above idle", "source", "per kernel"], rows)
+    return Table(["run", "per image", "above idle", "source", "per kernel"], rows)
 
 
 def tables(profile: Profile) -> dict[str, Table]:
@@ -141,12 +135,12 @@ def tables(profile: Profile) -> dict[str, Table]:
         "Runs": runs_table(profile.runs),
         "Kernels": kernels_table(profile.runs),
         "CPU stages, on one thread": stages_table(profile.runs),
-        "Work per image": work_table(profile.work),
+        "WorkCounts per image": work_table(profile.work),
         "Bytes moved": roofline_table(profile.runs),
         "Energy": energy_table(profile.runs),
         "Metered windows": windows_table(profile.runs),
     }
-    return {title: table for title, table in every.items() if table.rows}
+    return {title: table.trimmed() for title, table in every.items() if table.rows}
 
 
 def headline(profile: Profile) -> str:

@@ -1,15 +1,18 @@
 """What an image costs in events and bytes. Back ends spike alike, so the CPU counts."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from topspark.backends.cpu import CpuBackend, CpuEngine
+from topspark.backends.cpu import CpuBackend
 from topspark.backends.protocol import Trace
+from topspark.data.arrays import Array
 from topspark.kernels.cpu.workspace import WINDOW
 from topspark.kernels.plasticity import WEIGHT_SCALE
-from topspark.model import Network
-from topspark.profile.workload import Loaded, Workload
+from topspark.model import Model, Network
+from topspark.model.readout import Readout
+from topspark.profile.workload import Workload
 
 SYNAPSE_BYTES = 2
 _MASTER_BYTES = 4
@@ -17,13 +20,33 @@ _COUNTED_IMAGES = 2000
 _RECORDED_VALUES = 2**23
 
 
+class Events(NamedTuple):
+    """What the kernel does, as means per image."""
+
+    steps: float
+    input_spikes: float
+    output_spikes: float
+    input_draws: float
+    synaptic_additions: float
+    neuron_updates: float
+    weight_updates: float
+
+    @property
+    def operations(self) -> float:
+        """Stands in for time and energy where they are not measured."""
+        return (
+            self.input_draws + self.synaptic_additions + self.neuron_updates + self.weight_updates
+        )
+
+
 @dataclass(frozen=True)
-class Work:
+class WorkCounts:
     """Means per image. docs/profiling.md defines each, and says which are NeuroBench's."""
 
     steps: float
     input_spikes: float
     output_spikes: float
+    synaptic_additions: float
     synaptic_operations: dict[str, float]
     membrane_updates: float
     weight_updates: float
@@ -36,48 +59,70 @@ class Work:
     learning_bytes: float  # A float32 read and a write for each weight update.
 
 
-def count_work(workload: Workload) -> Work:
-    images = min(_COUNTED_IMAGES, len(workload.images))
-    loaded = Loaded(workload, CpuBackend(threads=1))
-    loaded(images)
-    assert isinstance(loaded.engine, CpuEngine)
-    mean = {name: count / images for name, count in loaded.engine.counted_work().items()}
-    model = workload.model
-    neurons, inputs = model.weights.shape
-    steps, accumulates = mean["steps"], mean["input_spikes"] * neurons
-    updates = mean["depressions"] + mean["potentiations"] + mean["normalisations"]
-    return Work(
-        steps=steps,
-        input_spikes=mean["input_spikes"],
-        output_spikes=mean["output_spikes"],
-        synaptic_operations={
-            "Dense": steps * inputs * neurons,
-            "Effective_ACs": accumulates,
-            "Effective_MACs": 0.0,  # Spikes are binary, so a synapse only ever adds.
-        },
-        membrane_updates=steps * neurons,
-        weight_updates=updates,
-        activation_sparsity=1 - mean["output_spikes"] / (steps * neurons),
-        input_sparsity=1 - mean["input_spikes"] / (steps * inputs),
-        connection_sparsity=float(np.mean(model.weights * WEIGHT_SCALE <= 0.5)),
-        footprint_bytes=model.weights.nbytes + model.thetas.nbytes,
-        row_bytes=SYNAPSE_BYTES * accumulates,
-        distinct_row_bytes=SYNAPSE_BYTES * accumulates * _first_spike_share(workload, steps),
-        learning_bytes=2 * _MASTER_BYTES * updates,
+def count_events(model: Model, images: Array, mode: str, readout: Readout | None = None) -> Events:
+    """`mode` is `train` or `infer`. A read-out matters only if it lets images stop early."""
+    engine, p = CpuBackend(threads=1).load([model.network()]), model.parameters
+    if mode == "train":
+        engine.train(images, np.arange(len(images))[None], model.presented)
+    else:
+        engine.infer(images, readout)
+    mean = {name: count / len(images) for name, count in engine.counted_work().items()}
+    return Events(
+        *(mean["steps"], mean["input_spikes"], mean["output_spikes"]),
+        input_draws=mean["lit_inputs"] * p.timesteps,
+        synaptic_additions=mean["input_spikes"] * p.neurons,
+        neuron_updates=mean["steps"] * p.neurons,
+        weight_updates=mean["depressions"] + mean["potentiations"] + mean["normalisations"],
     )
 
 
-def _first_spike_share(workload: Workload, steps: float) -> float:
-    """The share of input spikes that are their input's first in a window, over some images."""
+def count_work(workload: Workload) -> WorkCounts:
+    model, images = workload.model, workload.images[:_COUNTED_IMAGES]
+    events = count_events(model, images, workload.mode, workload.readout)
+    steps, additions, inputs = events.steps, events.synaptic_additions, model.weights.shape[1]
+    zeros = np.mean(model.weights * WEIGHT_SCALE <= 0.5, axis=0)  # For each input, in 16 bits.
+    # The kernel counts neither zero weights nor repeats, so their shares come from a recording.
+    spikes = _input_spikes(model, images, round(steps))
+    recorded = max(1, int(spikes.sum()))
+    firsts = np.logical_or.reduceat(spikes, np.arange(0, spikes.shape[1], WINDOW), axis=1)
+    return WorkCounts(
+        steps=steps,
+        input_spikes=events.input_spikes,
+        output_spikes=events.output_spikes,
+        synaptic_additions=additions,
+        synaptic_operations={
+            "Dense": steps * model.weights.size,
+            "Effective_ACs": additions * (1 - float(spikes.sum((0, 1)) @ zeros) / recorded),
+            "Effective_MACs": 0.0,  # Spikes are binary, so a synapse only ever adds.
+        },
+        membrane_updates=events.neuron_updates * _changing_share(model, images, round(steps)),
+        weight_updates=events.weight_updates,
+        activation_sparsity=1 - events.output_spikes / events.neuron_updates,
+        input_sparsity=1 - events.input_spikes / (steps * inputs),
+        connection_sparsity=float(zeros.mean()),
+        footprint_bytes=model.weights.nbytes + model.thetas.nbytes,
+        row_bytes=SYNAPSE_BYTES * additions,
+        distinct_row_bytes=SYNAPSE_BYTES * additions * int(firsts.sum()) / recorded,
+        learning_bytes=2 * _MASTER_BYTES * events.weight_updates,
+    )
+
+
+def _input_spikes(model: Model, images: Array, steps: int) -> Array:
+    """bool (images, steps, inputs), for as many images as are cheap to record."""
     # Input spikes do not depend on the neurons, and a trace is 1 just when its input spikes.
-    shape = {"neurons": 1, "timesteps": round(steps), "tau_trace": 1}
-    parameters = workload.model.parameters.scaled().changed(**shape)
-    total, inputs = workload.images.shape
-    count = max(1, min(total, _RECORDED_VALUES // (parameters.timesteps * inputs)))
-    trace = Trace.blank(count, parameters.timesteps, 1, inputs, potentials=False, traces=True)
-    network = Network(parameters, workload.model.weights[:1], workload.model.thetas[:1])
-    order = np.arange(count)[None]
-    CpuBackend(threads=1).load([network]).train(workload.images, order, 0, trace)
-    spikes = trace.pre_traces == 1
-    firsts = np.logical_or.reduceat(spikes, np.arange(0, parameters.timesteps, WINDOW), axis=1)
-    return float(firsts.sum() / max(1, spikes.sum()))
+    parameters = model.parameters.scaled().changed(neurons=1, timesteps=steps, tau_trace=1)
+    images = images[: max(1, _RECORDED_VALUES // (steps * images.shape[1]))]
+    trace = Trace.blank(len(images), steps, 1, images.shape[1], potentials=False, traces=True)
+    network = Network(parameters, model.weights[:1], model.thetas[:1])
+    CpuBackend(threads=1).load([network]).train(images, np.arange(len(images))[None], 0, trace)
+    return trace.pre_traces == 1
+
+
+def _changing_share(model: Model, images: Array, steps: int) -> float:
+    """The share of neuron updates that move the potential. An image's first always count."""
+    parameters, weights, thetas = model.network()
+    images = images[: max(1, _RECORDED_VALUES // (steps * len(thetas)))]
+    trace = Trace.blank(len(images), steps, *weights.shape, potentials=True, traces=False)
+    network = Network(parameters.changed(timesteps=steps), weights, thetas)
+    CpuBackend(threads=1).load([network]).infer(images, None, trace)
+    return 1 - int(np.sum(np.diff(trace.potentials, axis=1) == 0)) / trace.potentials.size

@@ -1,8 +1,8 @@
 """The work that `profile` and `bench` repeat: a trained network, learning or answering."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from topspark.data.arrays import Array
 from topspark.data.shuffle import Shuffle
 from topspark.errors import TopSparkError
 from topspark.model import Model
-from topspark.names import VARIANTS
+from topspark.model.readout import Readout
 from topspark.progress import Progress, no_progress
 from topspark.simulator import Simulator
 
@@ -30,35 +30,46 @@ class Workload:
     early_exit: bool = False
     networks: int = 1  # Copies, with seeds of their own, that train at once.
 
+    def __post_init__(self) -> None:
+        if self.early_exit and self.mode == "train":
+            raise TopSparkError("--early-exit is for inference. Drop it or --mode train.")
+        given, own = self.dataset.info, self.model.data
+        if (given.inputs, given.classes) != (own.inputs, own.classes):
+            raise TopSparkError(
+                f"{given.name} has other inputs or classes than the model. Name data like "
+                f"{own.name} with --dataset."
+            )
+
+    @cached_property
+    def readout(self) -> Readout | None:
+        model = self.model
+        readout = model.statistics.readout(model.parameters.readout) if model.statistics else None
+        if readout and self.early_exit and model.exit_lead is not None:
+            return readout._replace(exit_lead=model.exit_lead)
+        return readout
+
     @cached_property
     def images(self) -> Array:
         """Shuffled, so that any stretch of them is a fair sample."""
         data = self.dataset
-        images = (
-            data.test if self.mode == "infer" and len(data.test.images) else data.train
-        ).images
+        images = (data.test if self.mode == "infer" and len(data.test) else data.train).images
         return images[Shuffle(0, len(images)).between(0, min(len(images), _POOL_IMAGES))]
 
 
-class Loaded:
+class LoadedWorkload:
     """A workload on a back end. Calling it runs so many images through each network."""
 
     def __init__(self, workload: Workload, backend: Backend, *, resident: bool = False) -> None:
         """With `resident`, the images wait on the GPU and no call uploads them."""
-        model, self._workload = workload.model, workload
-        network = model.network()
+        network, self._workload = workload.model.network(), workload
         parameters = network.parameters
         seeds = [(parameters.seed + k) % 2**32 for k in range(workload.networks)]
         self.engine = backend.load(
             [network._replace(parameters=parameters.changed(seed=seed)) for seed in seeds]
         )
-        device: Any = getattr(backend, "device", None)
-        self._xp = device.xp if resident else np
+        self._xp = backend.device.xp if resident and backend.device else np
         self._images = self._xp.asarray(workload.images)
         self._shown = 0
-        self._readout = model.statistics.readout(parameters.readout) if model.statistics else None
-        if self._readout and workload.early_exit and model.exit_lead is not None:
-            self._readout = self._readout._replace(exit_lead=model.exit_lead)
 
     def __call__(self, count: int) -> None:
         """Each call goes on through the data: a network that relearns a few images goes quiet."""
@@ -67,7 +78,7 @@ class Loaded:
             if count > total:
                 self._images = self._xp.tile(self._images, (-(-count // total), 1))
             start = self._shown % (len(self._images) - count + 1)
-            self.engine.infer(self._images[start : start + count], self._readout)
+            self.engine.infer(self._images[start : start + count], self._workload.readout)
         else:
             starts = self._shown + np.arange(networks)[:, None] * (total // networks)
             orders = (starts + np.arange(count)) % total
@@ -91,8 +102,10 @@ def trained(
     return simulator.model
 
 
-def rungs(backend: str) -> tuple[str | None, ...]:
-    return VARIANTS if backend == "cuda" else (None,)
+def each_variant(compute: Compute, variants: Sequence[str]) -> list[Backend]:
+    """The back end in each of these variants, or alone if it has none."""
+    backend = compute.open()
+    return [replace(compute, variant=v).open() for v in variants] if backend.device else [backend]
 
 
 def require_seconds(seconds: float) -> None:

@@ -17,7 +17,9 @@ class Limit(NamedTuple):
         return self.value * reference if self.relative else self.value
 
 
-def parse_limit(text: str | None, unit: str, option: str, *, bare_is_share: bool) -> Limit | None:
+def parse_limit(
+    text: str | None, unit: str, option: str, *, bare_is_share: bool = False
+) -> Limit | None:
     if text is None:
         return None
     suffixes = {prefix + unit: Limit(scale, False) for prefix, scale in _PREFIXES.items()}

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, LogLocator, NullLocator
 
 from topspark.files import Kind, replacing
+from topspark.report.units import readable
 
 # Pages of release 0.1.0 name no generator, and are known by their style sheet.
 PAGE = Kind.starting(
@@ -40,7 +41,7 @@ th:first-child, td:first-child { text-align: left; }
 </style>
 <h1>{{ title }}</h1>
 {% for section in sections %}
-<h2>{{ section.heading }}</h2>
+{% if section.heading %}<h2>{{ section.heading }}</h2>{% endif %}
 {% for block in section.blocks %}
 {% if block is string %}
 <p>{{ block }}</p>
@@ -63,6 +64,11 @@ th:first-child, td:first-child { text-align: left; }
 class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+
+    def trimmed(self) -> "Table":
+        """Without the columns that hold only dashes."""
+        kept = [k for k in range(len(self.header)) if any(row[k] != "-" for row in self.rows)]
+        return Table([self.header[k] for k in kept], [[row[k] for k in kept] for row in self.rows])
 
 
 class Section(NamedTuple):
@@ -104,7 +110,7 @@ def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
         title=title, sections=sections, png=lambda f: base64.b64encode(_png(f)).decode()
     )
     with replacing(path, PAGE) as scratch:
-        scratch.write_text(page, encoding="utf-8")
+        scratch.write_text(readable(page), encoding="utf-8")
 
 
 def write_png(path: Path, figure: Figure, kind: Kind = PLOT) -> None:

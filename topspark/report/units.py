@@ -1,4 +1,4 @@
-"""Measured figures as short text. What was not measured is a dash."""
+"""Figures and names as short text. What was not measured is a dash."""
 
 import math
 
@@ -20,3 +20,8 @@ def quantity(value: float | None, unit: str) -> str:
 
 def duration(seconds: float | None) -> str:
     return quantity(seconds, "s")
+
+
+def readable(text: str) -> str:
+    """A file's name may hold bytes that the locale cannot decode, and no report could encode."""
+    return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")

@@ -11,22 +11,22 @@ from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_wo
 
 from topspark.backends.compute import Compute
 from topspark.errors import TopSparkError
-from topspark.sweep.plan import Data
-from topspark.sweep.work import Batch, Bench, Finished, failed, perform
+from topspark.sweep.validation import SweepData
+from topspark.sweep.work import Batch, Finished, WorkerSetup, failed, perform
 
 T = TypeVar("T")
 
 CONNECT_SECONDS = 30.0
 
 
-class _BenchPlugin(WorkerPlugin):
+class _SetupPlugin(WorkerPlugin):
     """The scheduler hands a plugin once to every worker, also to one that joins or restarts.
 
     Scattered data would be lost for good with the last worker that held it.
     """
 
-    def __init__(self, bench: Bench) -> None:
-        self.bench = bench
+    def __init__(self, setup: WorkerSetup) -> None:
+        self.held = setup
 
 
 class ClusterWorkers:
@@ -60,13 +60,13 @@ class ClusterWorkers:
 
     def _submit(self, function: Callable[..., Any], *arguments: Any, **placing: Any) -> Any:
         return self._client.submit(
-            _on_bench, self._plugin, function, *arguments, pure=False, **placing
+            _with_setup, self._plugin, function, *arguments, pure=False, **placing
         )
 
 
 @contextmanager
 def cluster_workers(
-    address: str, data: dict[str, Data], compute: Compute
+    address: str, data: dict[str, SweepData], compute: Compute
 ) -> Iterator[ClusterWorkers]:
     try:
         client: Any = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -77,8 +77,8 @@ def cluster_workers(
         ) from error
     with client:
         name = f"topspark-{uuid.uuid4().hex}"
-        bench = Bench(data, replace(compute, threads=1))
-        client.register_plugin(_BenchPlugin(bench), name=name)
+        setup = WorkerSetup(data, replace(compute, threads=1))
+        client.register_plugin(_SetupPlugin(setup), name=name)
         try:
             yield ClusterWorkers(client, name)
         except CancelledError as error:
@@ -90,10 +90,10 @@ def cluster_workers(
                 client.unregister_worker_plugin(name)
 
 
-def _on_bench(plugin: str, function: Callable[..., T], *arguments: Any) -> T:
+def _with_setup(plugin: str, function: Callable[..., T], *arguments: Any) -> T:
     holder: Any = get_worker().plugins[plugin]
-    return function(holder.bench, *arguments)
+    return function(holder.held, *arguments)
 
 
-def _perform_all(bench: Bench, batch: Batch, keep: Collection[str]) -> list[Finished]:
-    return list(perform(bench, batch, keep))
+def _perform_all(setup: WorkerSetup, batch: Batch, keep: Collection[str]) -> list[Finished]:
+    return list(perform(setup, batch, keep))

@@ -5,11 +5,12 @@ from typing import Any
 
 from topspark.errors import TopSparkError
 from topspark.model.parameters import Parameters, checked_value
-from topspark.sweep.plan import Request, grid
+from topspark.sweep.plan import Plan, Request, grid, planned
+from topspark.sweep.validation import DataOptions
 
 DATASETS = ("mnist", "fashion-mnist")
 # Labelling with every image would add a third to the sweep's time.
-LABEL_SIZE = 20_000
+_LABEL_SIZE = 20_000
 BASELINE_TIMESTEPS = Parameters().base_timesteps
 # Fig. 7 changes one parameter of direct reduction at a time.
 ABLATIONS: dict[str, float] = {
@@ -28,6 +29,11 @@ _AXES: dict[str, Sequence[Any]] = {
     "timesteps": (10, 20, 30, 50, 100, 150, 250, BASELINE_TIMESTEPS),
     "seed": (0, 1, 2),
 }
+
+
+def paper_plan(requests: Sequence[Request], options: DataOptions) -> Plan:
+    options = options._replace(label_size=options.label_size or _LABEL_SIZE)
+    return planned(requests, options)._replace(paper=True)
 
 
 def paper_requests(

@@ -10,6 +10,8 @@ from topspark.sweep import plots, scores
 from topspark.sweep.paper import ABLATIONS
 from topspark.sweep.scores import Setting
 
+FIGURE_NAMES = ("accuracy", "sizes", "ablations", "cost", "trade-off")
+
 
 def paper_figures(study: Sequence[Setting]) -> dict[str, Figure]:
     """By file name. The study's first run has the main data set and size."""

@@ -5,16 +5,24 @@ import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from topspark.data import Dataset, Split, load_dataset
-from topspark.model.parameters import checked_value
+from topspark.files import resolved
+from topspark.model.parameters import Parameters, checked_value
 from topspark.model.presets import default_preset, preset_parameters
-from topspark.sweep.validation import set_aside
+from topspark.report.units import readable
+from topspark.sweep.validation import DataOptions, SweepData, load_split
 
 # Parameters that have an option, and a column in results.csv, of their own.
 NAMED = ("neurons", "rule", "scaling", "timesteps", "presentations", "seed")
+# Every key holds these. A later parameter enters only if it is off its default, so that adding one
+# changes no stored run's key. Never edit this list.
+_ALWAYS_IN_KEY = (
+    *NAMED, "base_timesteps", "refractory", "v_rest", "v_reset", "v_threshold", "inhibition",
+    "theta_plus", "theta_power", "tau_membrane", "tau_trace", "tau_theta", "max_rate", "input_norm",
+    "spacing", "depression", "potentiation", "potentiation_halving", "weight_metric", "weight_norm",
+    "initial_weights", "readout",
+)  # fmt: skip
 
 
 class Request(NamedTuple):
@@ -22,21 +30,6 @@ class Request(NamedTuple):
     preset: str | None
     early_exit: bool
     settings: dict[str, Any]
-
-
-class DataOptions(NamedTuple):
-    data_dir: Path | None = None
-    label_column: str | None = None
-    label_size: int | None = None
-    validation_size: int | None = None
-    test_size: int | None = None
-
-
-class Data(NamedTuple):
-    dataset: Dataset  # Without the validation images.
-    labelling: Split
-    validation: Split
-    test: Split
 
 
 @dataclass(frozen=True)
@@ -56,7 +49,7 @@ class Run:
     def fields(self) -> dict[str, Any]:
         """What a user would call this run's setting: everything but the seed."""
         return {
-            "dataset": self.dataset,
+            "dataset": readable(self.dataset),
             "preset": self.preset,
             **{name: self.parameters[name] for name in NAMED if name != "seed"},
             "set": " ".join(_assignment_texts(self.assignments)),
@@ -74,7 +67,8 @@ class Run:
 
 class Plan(NamedTuple):
     runs: list[Run]
-    data: dict[str, Data]  # By `Run.data`.
+    data: dict[str, SweepData]  # By `Run.data`.
+    paper: bool = False  # Whether the report is set against the paper's claims.
 
 
 def grid(
@@ -96,59 +90,47 @@ def grid(
 def planned(requests: Iterable[Request], options: DataOptions) -> Plan:
     """Load the data and resolve every request, so that a mistake shows before any work."""
     plan = Plan([], {})
-    loaded: dict[tuple[str, int | None], str] = {}
+    loaded: dict[tuple[str, int | None], SweepData] = {}
     for request in requests:
         seed = request.settings.get("seed", 0)
         # Data with no test part has another hold-out for each seed, as it has in `train`.
-        name = loaded.get((request.dataset, None)) or loaded.get((request.dataset, seed))
-        if name is None:
-            name, data = _load(request.dataset, seed, options)
-            loaded[request.dataset, data.dataset.info.hold_out_seed] = name
-            plan.data[name] = data
-        plan.runs.append(_run(request, name, plan.data[name], options))
+        data = loaded.get((request.dataset, None)) or loaded.get((request.dataset, seed))
+        if data is None:
+            data = load_split(request.dataset, seed, options)
+            loaded[request.dataset, data.dataset.info.hold_out_seed] = data
+            plan.data[data.fingerprint] = data
+        plan.runs.append(_run(request, data, options))
     return plan
 
 
-def _load(source: str, seed: int, options: DataOptions) -> tuple[str, Data]:
-    whole = load_dataset(
-        source, data_dir=options.data_dir, label_column=options.label_column, seed=seed
-    )
-    digest = hashlib.sha256(whole.info.fingerprint.encode())
-    for array in (whole.test.images, whole.test.labels):
-        digest.update(b"" if array is None else array.tobytes())
-    dataset, validation = set_aside(whole, options.validation_size)
-    labelling, test = dataset.train.first(options.label_size), whole.test.first(options.test_size)
-    return digest.hexdigest()[:16], Data(dataset, labelling, validation, test)
+def run_key(parameters: Parameters, data: SweepData, early_exit: bool) -> str:
+    # The kernels see only scaled values, so `direct` and `topspark` at the base T share a key.
+    values, defaults = asdict(parameters.scaled()) | {"scaling": None}, asdict(type(parameters)())
+    as_run = {k: v for k, v in values.items() if k in _ALWAYS_IN_KEY or v != defaults[k]}
+    identity = [as_run, data.fingerprint, data.sizes(), early_exit, *data.picks()]
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def _run(request: Request, fingerprint: str, data: Data, options: DataOptions) -> Run:
+def _run(request: Request, data: SweepData, options: DataOptions) -> Run:
     preset = request.preset or default_preset(data.dataset)
     parameters = preset_parameters(data.dataset, preset, **request.settings)
-    sizes = {
-        "label_size": len(data.labelling.images),
-        "validation_size": len(data.validation.images),
-        "test_size": len(data.test.images),
-    }
-    # The kernels see only scaled values, so `direct` and `topspark` at T0 share a key.
-    as_run = asdict(parameters.scaled()) | {"scaling": None}
-    identity = json.dumps([as_run, fingerprint, sizes, request.early_exit], sort_keys=True)
-    source = request.dataset if data.dataset.info.builtin else Path(request.dataset).resolve()
+    source = request.dataset if data.dataset.info.builtin else resolved(request.dataset)
     assignments = {k: v for k, v in request.settings.items() if k not in NAMED}
     named = options._asdict() | {
-        "data_dir": options.data_dir and options.data_dir.resolve(),
-        "validation_size": sizes["validation_size"],
+        "data_dir": options.data_dir and resolved(options.data_dir),
+        "validation_size": len(data.validation),
     }
     named |= {name: value for name, value in request.settings.items() if name in NAMED}
     arguments = _arguments({"dataset": source, "preset": preset} | named, assignments)
     return Run(
-        key=hashlib.sha256(identity.encode()).hexdigest()[:24],
+        key=run_key(parameters, data, request.early_exit),
         dataset=request.dataset,
-        data=fingerprint,
+        data=data.fingerprint,
         preset=preset,
         early_exit=request.early_exit,
         parameters=asdict(parameters),
         assignments=assignments,
-        sizes=sizes,
+        sizes=data.sizes(),
         arguments=arguments + ["--early-exit"] * request.early_exit,
     )
 

@@ -66,7 +66,9 @@ def cost(settings: Sequence[Setting], title: str) -> Figure:
                 for one in scores.all_normalised(family, phase)
             }
             for axes, kind in zip(row, ("latency", "energy"), strict=True):
-                costs = {setting: getattr(one, kind) for setting, one in scored.items()}
+                costs = {
+                    s: one.latency if kind == "latency" else one.energy for s, one in scored.items()
+                }
                 for line, style in series.lines(settings):
                     axes.plot([*map(_timesteps, line)], [costs[s].ratio for s in line], **style)
                 sources = ", ".join(sorted({found.source for found in costs.values()}))
@@ -78,7 +80,7 @@ def cost(settings: Sequence[Setting], title: str) -> Figure:
 
 
 def trade_off(panels: Panels, title: str) -> Figure:
-    """Eq. 5 of each panel's best setting at each T, beside the Pareto front."""
+    """The score of each panel's best setting at each T, beside the Pareto front."""
     series = _series_within(panels)
     with drawing(9, 0.8 + 2.8 * len(panels), title) as figure:
         rows = figure.subplots(len(panels), 2, squeeze=False)
@@ -91,7 +93,7 @@ def trade_off(panels: Panels, title: str) -> Figure:
                 label = f"tau={tau}, epsilon={epsilon}"
                 left.plot(timesteps, best, dashes, color="0.3", linewidth=1, label=label)
                 left.plot(timesteps[best.index(max(best))], max(best), "*", color="C3", ms=9)
-            left.set(title=f"{name}: best score (* peak)", ylabel="Eq. 5 score")
+            left.set(title=f"{name}: best score (* peak)", ylabel="trade-off score")
             _over_timesteps(left, settings)
 
             for line, style in series.lines(settings):

@@ -7,13 +7,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from topspark.data import csv_text
-from topspark.files import Kind, replacing
-from topspark.report.page import PLOT, Section, Table, write_page, write_png
+from topspark.files import Kind, replacing, require_writable
+from topspark.report.page import PAGE, PLOT, Section, Table, write_page, write_png
+from topspark.report.units import quantity, readable
 from topspark.sweep import plots, scores
 from topspark.sweep.claims import claims, percent
-from topspark.sweep.paper_report import markdown, paper_figures
+from topspark.sweep.paper_report import FIGURE_NAMES, markdown, paper_figures
+from topspark.sweep.plan import Plan
 from topspark.sweep.scores import Cost, Scored, Setting
-from topspark.sweep.store import PHASES, Row, Store
+from topspark.sweep.store import PHASES, Store, StoredRun
 
 RESULTS = Kind.starting("a sweep's results", rb"dataset,preset,[^\n]*,key,error\s|\r?\n\Z")
 CLAIMS = Kind.starting("a sweep's claims", rb"Timed on: ")
@@ -27,14 +29,25 @@ _METHOD = (
 _MEASURES = ("accuracy", "validation_accuracy", "silent_fraction", "dead_fraction", "mean_steps")
 
 
+def require_report_writable(store: Store, plan: Plan) -> None:
+    """Refuse, before any work, a folder in which a report would replace a file of the user's."""
+    kinds = {"results.csv": RESULTS, "report.html": PAGE}
+    if plan.paper or store.is_paper():
+        kinds |= {"claims.md": CLAIMS} | {f"{name}.png": STUDY_PLOT for name in FIGURE_NAMES}
+    if store.folder.exists():
+        for name, kind in kinds.items():
+            require_writable(store.folder / name, kind, {run.dataset for run in plan.runs})
+
+
 def write_report(store: Store) -> list[dict[str, Any]]:
     """Write the files from what is stored, and return the rows of results.csv."""
-    rows = store.rows()
+    rows = store.stored_runs()
     settings = scores.settings_of(rows)
     records = _records(rows, settings)
     with replacing(store.folder / "results.csv", RESULTS) as scratch:
         cells = pd.DataFrame(records, dtype=object)
-        cells.map(lambda v: csv_text(v) if isinstance(v, str) else v).to_csv(scratch, index=False)
+        cells = cells.map(lambda v: csv_text(readable(v)) if isinstance(v, str) else v)
+        cells.to_csv(scratch, index=False)
 
     hardware = sorted({name for setting in settings for name in setting.timings})
     timed_on = f"Timed on: {'; '.join(hardware) or 'nothing yet'}."
@@ -43,9 +56,7 @@ def write_report(store: Store) -> list[dict[str, Any]]:
         sections.append(Section("Failed runs", [Table(["run", "error"], failures)]))
     # Other presets and data, added to the folder later, show in the tables.
     study = scores.having(settings, preset="paper") if store.is_paper() else []
-    if study:
-        found = claims(study)
-        sections += found
+    sections += (found := claims(study) if study else [])
     figures = paper_figures(study) if study else _grid_figures(settings)
     for name, figure in figures.items():
         sections.append(Section(str(figure.get_label()), [figure]))
@@ -77,19 +88,19 @@ def scored_table(scored: Sequence[Scored], names: Sequence[str]) -> Table:
             str(len(setting.rows)),
             f"{100 * setting.validation_accuracy:.1f}",
             percent(setting),
-            _cost_cell(latency, "us"),
-            _cost_cell(energy, "uJ"),
+            _cost_cell(latency, "s"),
+            _cost_cell(energy, "J"),
         ]
         for setting, latency, energy in scored
     ]
     return Table(["setting", "seeds", "validation %", "test %", "latency", "energy"], rows)
 
 
-def _cost_cell(cost: Cost, micro_unit: str) -> str:
+def _cost_cell(cost: Cost, unit: str) -> str:
     if cost.per_image is None:
         return f"{cost.ratio:.3f} (modelled)"
     source = "" if cost.source == "measured" else f", {cost.source}"
-    return f"{cost.ratio:.3f} ({1e6 * cost.per_image:,.1f} {micro_unit}{source})"
+    return f"{cost.ratio:.3f} ({quantity(cost.per_image, unit)}{source})"
 
 
 def _grid_figures(settings: Sequence[Setting]) -> dict[str, Figure]:
@@ -103,7 +114,7 @@ def _grid_figures(settings: Sequence[Setting]) -> dict[str, Figure]:
     }
 
 
-def _records(rows: Sequence[Row], settings: Sequence[Setting]) -> list[dict[str, Any]]:
+def _records(rows: Sequence[StoredRun], settings: Sequence[Setting]) -> list[dict[str, Any]]:
     costs: dict[object, dict[str, Any]] = {}
     for family in scores.families(settings).values():
         baseline = scores.baseline_of(family)
@@ -112,7 +123,7 @@ def _records(rows: Sequence[Row], settings: Sequence[Setting]) -> list[dict[str,
     return [
         run.fields()
         | {"seed": run.parameters["seed"]}
-        | {name: getattr(outcome, name) for name in _MEASURES}
+        | {name: vars(outcome)[name] for name in _MEASURES}
         | (blank if outcome.error else costs[run.setting()])
         | {"state_sha256": outcome.state_sha256, "key": run.key, "error": outcome.error}
         for run, outcome in rows

@@ -1,4 +1,4 @@
-"""Seeds averaged into settings, costs normalised against a baseline, and Eq. 5."""
+"""Seeds averaged into settings, costs normalised against a baseline, and the trade-off score."""
 
 import statistics
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from topspark.model.parameters import Parameters
 from topspark.sweep.plan import Run
-from topspark.sweep.store import Row, Timing
+from topspark.sweep.store import CostPerImage, StoredRun
 
 _SYMBOLS = {"neurons": "N", "timesteps": "T"}
 
@@ -17,7 +17,7 @@ _SYMBOLS = {"neurons": "N", "timesteps": "T"}
 class Setting:
     """Finished runs that differ only in their seed."""
 
-    rows: Sequence[Row]
+    rows: Sequence[StoredRun]
 
     @property
     def run(self) -> Run:
@@ -28,30 +28,30 @@ class Setting:
         return self.run.fields()
 
     @cached_property
-    def timings(self) -> dict[str, Timing]:
+    def timings(self) -> dict[str, CostPerImage]:
         return {k: v for row in reversed(self.rows) for k, v in row.outcome.timings.items()}
 
     @property
     def validation_accuracy(self) -> float:
-        return statistics.fmean(self._values("validation_accuracy"))
+        return statistics.fmean(row.outcome.validation_accuracy or 0 for row in self.rows)
 
     @property
     def accuracy(self) -> float | None:
         """None where the test images have no labels."""
-        values = self._values("accuracy")
+        values = self._accuracies()
         return statistics.fmean(values) if values else None
 
     @property
     def spread(self) -> float | None:
         """The sample standard deviation of test accuracy over seeds."""
-        values = self._values("accuracy")
+        values = self._accuracies()
         return statistics.stdev(values) if len(values) > 1 else None
 
     def operations(self, phase: str) -> float:
         return statistics.fmean(row.outcome.operations[phase] for row in self.rows)
 
-    def _values(self, name: str) -> list[float]:
-        return [v for row in self.rows if (v := getattr(row.outcome, name)) is not None]
+    def _accuracies(self) -> list[float]:
+        return [outcome.accuracy for _, outcome in self.rows if outcome.accuracy is not None]
 
 
 class Cost(NamedTuple):
@@ -66,13 +66,13 @@ class Scored(NamedTuple):
     energy: Cost
 
     def score(self, tau: float, epsilon: float) -> float:
-        """Eq. 5, on validation accuracy in percent."""
+        """Validation accuracy in percent, less the weighted costs: the paper's Eq. 5."""
         penalty = tau * self.latency.ratio + epsilon * self.energy.ratio
         return 100 * self.setting.validation_accuracy - penalty
 
 
-def settings_of(rows: Iterable[Row]) -> list[Setting]:
-    groups: dict[object, list[Row]] = {}
+def settings_of(rows: Iterable[StoredRun]) -> list[Setting]:
+    groups: dict[object, list[StoredRun]] = {}
     for row in rows:
         if not row.outcome.error:
             groups.setdefault(row.run.setting(), []).append(row)

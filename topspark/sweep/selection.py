@@ -1,39 +1,99 @@
-"""Choosing a setting by Eq. 5, under limits on accuracy, latency and energy."""
+"""Choosing a sweep's setting by its score, under limits on accuracy, latency and energy."""
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from topspark.errors import TopSparkError
 from topspark.report.limit import Limit
-from topspark.sweep.scores import Cost, Scored
+from topspark.report.page import Table
+from topspark.report.units import readable
+from topspark.sweep import scores
+from topspark.sweep.report import scored_table
+from topspark.sweep.scores import Cost, Scored, Setting
+from topspark.sweep.store import Store
+
+_RUNNERS_UP = 5
 
 
-class Wishes(NamedTuple):
+@dataclass(frozen=True)
+class Criteria:
+    """docs/sweeps.md explains each."""
+
     tau: float = 0.0
     epsilon: float = 0.0
     min_accuracy: float = 0.0
     max_latency: Limit | None = None
     max_energy: Limit | None = None
+    phase: str = "infer"
+    dataset: str | None = None
+    neurons: int | None = None
+    rule: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_accuracy <= 1:
+            raise TopSparkError("--min-accuracy is a fraction from 0 to 1, such as 0.9.")
+        if not (self.tau >= 0 and self.epsilon >= 0):
+            raise TopSparkError("--tau and --epsilon must be numbers, 0 or more.")
 
 
-def ranked(candidates: Sequence[Scored], wishes: Wishes) -> list[Scored]:
+class Selection(NamedTuple):
+    ranking: list[dict[str, Any]]  # The choice and the runners-up, or none.
+    table: Table
+    baseline: str  # What the costs are shares of.
+    notes: list[str]
+
+
+def select(folder: Path, criteria: Criteria) -> Selection:
+    settings, notes = _considered(folder, criteria)
+    best = _ranked(scores.all_normalised(settings, criteria.phase), criteria)[: 1 + _RUNNERS_UP]
+    if not best:
+        notes.append(f"None of the {len(settings)} settings meets the limits. Relax one.")
+    ranking = [_summary(candidate, criteria) for candidate in best]
+    header, rows = scored_table(best, ["timesteps", *scores.varying(settings, "timesteps")])
+    rows = [[*row, f"{one['score']:.2f}"] for row, one in zip(rows, ranking, strict=True)]
+    baseline = scores.baseline_note(scores.baseline_of(settings))
+    return Selection(ranking, Table([*header, "score"], rows), baseline, notes)
+
+
+def _considered(folder: Path, criteria: Criteria) -> tuple[list[Setting], list[str]]:
+    settings, notes = scores.settings_of(Store(folder).stored_runs()), []
+    if not settings:
+        raise TopSparkError(f"No run in {folder} has finished. Repeat the sweep to resume it.")
+    dataset = readable(criteria.dataset or settings[0].run.dataset)
+    if not criteria.dataset and "dataset" in scores.varying(settings):  # They do not compare.
+        notes.append(
+            f"Choosing for {dataset}, the sweep's first data set. --dataset names another."
+        )
+    asked = {"dataset": dataset, "neurons": criteria.neurons, "rule": criteria.rule}
+    for name, wanted in asked.items():
+        there = ", ".join(dict.fromkeys(str(s.fields[name]) for s in settings))
+        if wanted is not None and not (settings := scores.having(settings, **{name: wanted})):
+            raise TopSparkError(f"The sweep has no --{name} {wanted}. It has: {there}.")
+    return settings, notes
+
+
+def _ranked(candidates: Sequence[Scored], criteria: Criteria) -> list[Scored]:
     """Those within the limits, best first and the faster on a tie. Test accuracy has no say."""
-    timely = _within([c.latency for c in candidates], wishes.max_latency, "latency")
-    frugal = _within([c.energy for c in candidates], wishes.max_energy, "energy")
+    timely = _within([c.latency for c in candidates], criteria.max_latency, "latency")
+    frugal = _within([c.energy for c in candidates], criteria.max_energy, "energy")
     allowed = [
         candidate
         for candidate, *limits_met in zip(candidates, timely, frugal, strict=True)
-        if all(limits_met) and candidate.setting.validation_accuracy >= wishes.min_accuracy
+        if all(limits_met) and candidate.setting.validation_accuracy >= criteria.min_accuracy
     ]
-    return sorted(allowed, key=lambda c: (-c.score(wishes.tau, wishes.epsilon), c.latency.ratio))
+    return sorted(
+        allowed, key=lambda c: (-c.score(criteria.tau, criteria.epsilon), c.latency.ratio)
+    )
 
 
-def summary(candidate: Scored, wishes: Wishes) -> dict[str, Any]:
+def _summary(candidate: Scored, criteria: Criteria) -> dict[str, Any]:
     setting, latency, energy = candidate
     arguments = ["topspark", "train", *setting.run.arguments, "--out", "model.safetensors"]
     return setting.fields | {
-        "score": candidate.score(wishes.tau, wishes.epsilon),
+        "score": candidate.score(criteria.tau, criteria.epsilon),
         "validation_accuracy": setting.validation_accuracy,
         "accuracy": setting.accuracy,
         "accuracy_spread": setting.spread,

@@ -10,7 +10,8 @@ from topspark.errors import TopSparkError
 from topspark.files import Kind, replacing, resolved
 from topspark.sweep.plan import Run
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+OUTDATED = "runs/outdated"
 PHASES = ("train", "infer")
 _INDEX = Kind.starting("a sweep's list of runs", rb'\{"format_version": \d+, "paper": ')
 # Named by its key, which no file of the user's is, so even a damaged one is ours.
@@ -18,9 +19,8 @@ _OUTCOME = Kind("a sweep's run", lambda path: True)
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError)
 
 
-@dataclass(frozen=True)
-class Timing:
-    """Per image, by phase."""
+class CostPerImage(NamedTuple):
+    """By phase."""
 
     seconds: dict[str, float]
     joules: dict[str, float | None]
@@ -37,10 +37,11 @@ class Outcome:
     mean_steps: float | None = None
     state_sha256: str | None = None
     operations: dict[str, float] = field(default_factory=dict)  # Per image, by phase.
-    timings: dict[str, Timing] = field(default_factory=dict)  # By hardware.
+    timings: dict[str, CostPerImage] = field(default_factory=dict)  # By hardware.
+    probe: str | None = None  # See probe.py. Format 1 had none.
 
 
-class Row(NamedTuple):
+class StoredRun(NamedTuple):
     run: Run
     outcome: Outcome
 
@@ -49,11 +50,11 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = resolved(folder)
         self._index = self.folder / "sweep.json"
+        if self.folder.exists() and not self.folder.is_dir():
+            raise TopSparkError(f"{self.folder} is a file, and a sweep needs a folder.")
 
     def add(self, runs: Sequence[Run], *, paper: bool = False) -> None:
         """List these runs beside the earlier ones, less those whose data has since changed."""
-        if self.folder.exists() and not self.folder.is_dir():
-            raise TopSparkError(f"{self.folder} is a file. Give --out a folder.")
         earlier, was_paper = self._listed() if self._index.exists() else ([], False)
         data = {(run.dataset, run.data) for run in runs}
         reloaded = {(run.dataset, run.parameters["seed"]) for run in runs}
@@ -69,17 +70,21 @@ class Store:
         _write(self._index, _INDEX, {"paper": paper or was_paper, "runs": listed})
 
     def is_paper(self) -> bool:
-        return self._listed()[1]
+        return self._index.exists() and self._listed()[1]
 
-    def rows(self) -> list[Row]:
+    def stored_runs(self) -> list[StoredRun]:
         """The listed runs that have ended, well or not."""
-        return [Row(run, found) for run in self._listed()[0] if (found := self.outcome(run.key))]
+        return [
+            StoredRun(run, found) for run in self._listed()[0] if (found := self.outcome(run.key))
+        ]
 
     def outcome(self, key: str) -> Outcome | None:
         """None if it is missing or damaged: either way, a sweep computes it again."""
         try:
             stored = _read(self._path(key, ".json"))
-            timings = {name: Timing(**timing) for name, timing in stored.pop("timings").items()}
+            timings = {
+                name: CostPerImage(**timing) for name, timing in stored.pop("timings").items()
+            }
             return Outcome(**stored, timings=timings)
         except TopSparkError:
             raise
@@ -87,7 +92,14 @@ class Store:
             return None
 
     def put(self, key: str, outcome: Outcome) -> None:
-        _write(self._path(key, ".json"), _OUTCOME, asdict(outcome))
+        timings = {where: cost._asdict() for where, cost in outcome.timings.items()}
+        _write(self._path(key, ".json"), _OUTCOME, asdict(outcome) | {"timings": timings})
+
+    def retire(self, key: str) -> None:
+        """Move a run out of the reports, and lose nothing."""
+        (self.folder / OUTDATED).mkdir(exist_ok=True)
+        for path in filter(Path.exists, (self.model_path(key), self._path(key, ".json"))):
+            path.replace(self.folder / OUTDATED / path.name)
 
     def model_path(self, key: str) -> Path:
         """Where a trained model waits for its turn to be timed."""
@@ -106,8 +118,8 @@ class Store:
             raise
         except _DAMAGE as error:
             raise TopSparkError(
-                f"{self._index} is damaged ({error}). Delete it and repeat the sweep: "
-                "finished runs are kept."
+                f"{self._index} is damaged, or not a sweep's ({error}). Move it away and repeat "
+                "the sweep: finished runs are kept."
             ) from error
 
 

@@ -1,61 +1,73 @@
 """A trained model's time and energy per image. The caller sees to it that the device is idle."""
 
+import hashlib
 import math
-import timeit
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 
+from topspark import backends, kernels
 from topspark.backends.energy import energy_per_call
 from topspark.backends.protocol import Backend
 from topspark.data import Split
 from topspark.model import Model
-from topspark.profile.machine import machine
+from topspark.profile.machine import cpu_name
+from topspark.profiling.noise import sustained_rate
 from topspark.simulator import Simulator
 from topspark.sweep.plan import Run
-from topspark.sweep.store import Timing
-from topspark.sweep.work import SAMPLE_IMAGES, Bench
+from topspark.sweep.store import CostPerImage
+from topspark.sweep.work import SAMPLE_IMAGES, WorkerSetup
 
 WINDOW_SECONDS = 0.04
 _WINDOWS = 3
+_CODE = ", code "
 
 
-def hardware(bench: Bench) -> str:
-    """Timings compare only if this is equal."""
-    backend = bench.compute.open()
-    return f"{_device_name(backend)}, {backend.name} {backend.variant}"
+def hardware(setup: WorkerSetup) -> str:
+    """Timings compare only if this is equal, so it names the kernels' source too."""
+    backend = setup.compute.open()
+    return f"{_device_name(backend)}, {backend.title}{_CODE}{_source_hash()}"
 
 
-def timed(bench: Bench, run: Run, model: Model, watts: float | None) -> tuple[str, Timing]:
-    simulator = Simulator(model, bench.compute.open())
-    sample = bench.data[run.data].validation.first(SAMPLE_IMAGES)
+def same_device(hardware: str, other: str) -> bool:
+    return hardware.partition(_CODE)[0] == other.partition(_CODE)[0]
+
+
+def measure_cost(
+    setup: WorkerSetup, run: Run, model: Model, watts: float | None
+) -> dict[str, CostPerImage]:
+    """By the hardware that it was measured on."""
+    simulator = Simulator(model, setup.compute.open())
+    sample = setup.data[run.data].validation[:SAMPLE_IMAGES]
     simulator.prepare(sample, presentations=1, inferences=1)
+
+    @cache
+    def repeated(copies: int) -> Split:  # Whole copies, so that all settings meet the same images.
+        return Split(np.tile(sample.images, (copies, 1)), None)
+
     # Inference first, as learning changes the simulator's copy of the model.
-    phases: dict[str, Callable[[Split], object]] = {
-        "infer": partial(simulator.respond, early_exit=run.early_exit),
-        "train": simulator.learn,
+    phases: dict[str, Callable[[int], object]] = {
+        "infer": lambda copies: simulator.respond(repeated(copies), early_exit=run.early_exit),
+        "train": lambda copies: simulator.learn(repeated(copies)),
     }
     seconds, joules = {}, {}
     for phase, work in phases.items():
-        window, window_seconds = _fastest_window(work, sample)
-        energy = energy_per_call(simulator.backend, partial(work, window), window_seconds, watts)
-        seconds[phase] = window_seconds / len(window.images)
-        joules[phase] = energy.joules and energy.joules / len(window.images)
-    return hardware(bench), Timing(seconds, joules, energy.source)
+        rate = sustained_rate(work, WINDOW_SECONDS, _WINDOWS).median
+        copies = max(1, math.ceil(rate * WINDOW_SECONDS / 4))  # As in the timed calls.
+        energy = energy_per_call(simulator.backend, partial(work, copies), copies / rate, watts)
+        seconds[phase] = 1 / (rate * len(sample))
+        joules[phase] = energy.joules and energy.joules / (copies * len(sample))
+    return {hardware(setup): CostPerImage(seconds, joules, energy.source)}
 
 
 def _device_name(backend: Backend) -> str:
-    found = machine(gpu=backend.card is not None)["hardware"]
-    return found["gpu"] or f"one core of {found['cpu']}"
+    return backend.card_name or f"one core of {cpu_name()}"
 
 
-def _fastest_window(work: Callable[[Split], object], sample: Split) -> tuple[Split, float]:
-    """Whole copies of the sample fill the window, so that every setting meets the same images."""
-    copies = 1
-    while True:
-        window = Split(np.tile(sample.images, (copies, 1)), None)
-        clock = timeit.Timer(partial(work, window))
-        if (first := clock.timeit(1)) >= WINDOW_SECONDS:
-            return window, min(first, *clock.repeat(_WINDOWS - 1, 1))
-        copies = math.ceil(copies * 1.2 * WINDOW_SECONDS / first)
+@cache
+def _source_hash() -> str:
+    folders = (Path(package.__path__[0]) for package in (kernels, backends))
+    files = (file for folder in folders for file in sorted(folder.rglob("*.py")))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:6]

@@ -1,26 +1,62 @@
-"""The validation split: training images set aside, which touch neither weights nor labels."""
+"""Which images a sweep trains on, labels with, chooses by and tests on."""
 
-from dataclasses import replace
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from topspark.data import Dataset, Split
-from topspark.errors import TopSparkError
+from topspark.data import Dataset, Split, load_dataset
+from topspark.sweep.probe import probe_data
+
+
+class DataOptions(NamedTuple):
+    data_dir: Path | None = None
+    label_column: str | None = None
+    label_size: int | None = None
+    validation_size: int | None = None
+    test_size: int | None = None
+
+
+class SweepData(NamedTuple):
+    dataset: Dataset  # Without the validation images.
+    labelling: Split
+    validation: Split
+    test: Split
+    probing: Dataset
+    fingerprint: str  # Of all training and test images.
+
+    def sizes(self) -> dict[str, int]:
+        splits = {"label": self.labelling, "validation": self.validation, "test": self.test}
+        return {f"{name}_size": len(split) for name, split in splits.items()}
+
+    def picks(self) -> list[str]:
+        """Hashes of the labelling and test images, where their sizes do not tell which they are."""
+        pairs = ((self.labelling, self.dataset.train), (self.test, self.dataset.test))
+        return [
+            hashlib.sha256(part.images.tobytes()).hexdigest()
+            for part, split in pairs
+            if len(part) < len(split) and not np.array_equal(part.images, split.images[: len(part)])
+        ]
 
 
 def set_aside(dataset: Dataset, size: int | None = None) -> tuple[Dataset, Split]:
-    """The data set without `size` training images (default: a tenth), and those, shuffled."""
-    images, labels = dataset.train.images, dataset.train.labels
-    assert labels is not None
-    size = size or max(1, len(images) // 10)
-    if size >= len(images):
-        raise TopSparkError(
-            f"{dataset.info.name} has {len(images):,} training images, so setting {size:,} aside "
-            "leaves none to learn from. Give a smaller --validation-size."
-        )
-    # The same for every seed, and in every NumPy: RandomState's streams never change.
-    shuffled = np.random.RandomState([0, 2]).permutation(len(images))
-    aside, kept = shuffled[:size], np.sort(shuffled[size:])
-    info = replace(dataset.info, validation_size=size)
-    rest = replace(dataset, info=info, train=Split(images[kept], labels[kept]))
-    return rest, Split(images[aside], labels[aside])
+    """The rest, and the validation images: `size` training images, by default a tenth.
+
+    They touch neither weights nor labels, so a choice made on them leaves the test images fair.
+    """
+    return dataset.without_validation(size)
+
+
+def load_split(source: str, seed: int, options: DataOptions) -> SweepData:
+    whole = load_dataset(
+        source, data_dir=options.data_dir, label_column=options.label_column, seed=seed
+    )
+    digest = hashlib.sha256(whole.info.fingerprint.encode())
+    for array in (whole.test.images, whole.test.labels):
+        digest.update(b"" if array is None else array.tobytes())
+    dataset, validation = set_aside(whole, options.validation_size)
+    labelling, test = dataset.train.first(options.label_size), whole.test.first(options.test_size)
+    return SweepData(
+        dataset, labelling, validation, test, probe_data(whole), digest.hexdigest()[:16]
+    )

@@ -7,30 +7,33 @@ from typing import NamedTuple
 import numpy as np
 
 from topspark.backends.compute import Compute
-from topspark.backends.cpu import CpuBackend
 from topspark.backends.pieces import pieces
 from topspark.backends.protocol import Backend
-from topspark.data import Split
 from topspark.data.arrays import Array
 from topspark.data.shuffle import Shuffle
 from topspark.model import Model
 from topspark.model.parameters import Parameters
+from topspark.profile.work import count_events
 from topspark.progress import Progress, no_progress
 from topspark.simulator import Simulator
-from topspark.sweep.plan import Data, Run
-from topspark.sweep.store import Outcome
+from topspark.sweep.plan import Run
+from topspark.sweep.probe import gives_format_1_bits, probe
+from topspark.sweep.store import PHASES, Outcome
+from topspark.sweep.validation import SweepData
 
 Batch = Sequence[Run]
 
 SAMPLE_IMAGES = 256
-# Bounds a batch's memory at about a gigabyte.
-_BATCH_SYNAPSES = 2**26
+# Bounds a batch's host memory at about 400 MB, which fits the share that Dask gives a worker.
+_BATCH_SYNAPSES = 2**24 + 2**22
+# A killed sweep loses the batch in training, so a larger one is not worth its last few percent.
+_BATCH_NETWORKS = 64
 
 
-class Bench(NamedTuple):
+class WorkerSetup(NamedTuple):
     """All that a worker needs besides its runs."""
 
-    data: dict[str, Data]
+    data: dict[str, SweepData]
     compute: Compute
 
 
@@ -40,7 +43,20 @@ class Finished(NamedTuple):
     model: Model | None = None  # Only if it was asked for.
 
 
-def batches(runs: Iterable[Run], data: dict[str, Data], networks: int) -> list[Batch]:
+def networks_in_a_batch(setup: WorkerSetup) -> int:
+    return min(_BATCH_NETWORKS, setup.compute.open().networks_at_once)
+
+
+def probe_of(setup: WorkerSetup, run: Run) -> str:
+    data = setup.data[run.data].probing
+    return probe(Parameters(**run.parameters), run.early_exit, data, setup.compute.open())
+
+
+def format_1_stands(setup: WorkerSetup) -> bool:
+    return gives_format_1_bits(setup.compute.open())
+
+
+def batches(runs: Iterable[Run], data: dict[str, SweepData], networks: int) -> list[Batch]:
     """Groups of up to so many networks that can train together, with the longest work first."""
     shapes: dict[tuple[str, int, int], dict[Parameters, list[Run]]] = {}
     for run in sorted(runs, key=_effort, reverse=True):
@@ -56,12 +72,12 @@ def batches(runs: Iterable[Run], data: dict[str, Data], networks: int) -> list[B
 
 
 def perform(
-    bench: Bench, batch: Batch, keep: Collection[str], progress: Progress = no_progress
+    setup: WorkerSetup, batch: Batch, keep: Collection[str], progress: Progress = no_progress
 ) -> Iterator[Finished]:
     """Yield each run as it ends, with its model if its key is in `keep`. No failure escapes."""
     left = list(batch)
     try:
-        data, backend = bench.data[batch[0].data], bench.compute.open()
+        data, backend = setup.data[batch[0].data], setup.compute.open()
         networks = list(dict.fromkeys(Parameters(**run.parameters) for run in batch))
         untrained = [Model.untrained(data.dataset, parameters) for parameters in networks]
         for model in train_together(untrained, data.dataset.train.images, backend, progress):
@@ -74,7 +90,7 @@ def perform(
             yield failed(batch[0], error)
         else:
             for run in left:  # Alone, so that only the run at fault fails.
-                yield from perform(bench, [run], keep, progress)
+                yield from perform(setup, [run], keep, progress)
 
 
 def train_together(
@@ -104,7 +120,7 @@ def _effort(run: Run) -> int:
 
 
 def _tested(
-    model: Model, runs: Batch, data: Data, backend: Backend, progress: Progress
+    model: Model, runs: Batch, data: SweepData, backend: Backend, progress: Progress
 ) -> Iterator[Finished]:
     simulator = Simulator(model, backend)
     simulator.label(data.labelling, progress=progress)
@@ -112,7 +128,8 @@ def _tested(
         simulator.calibrate(data.labelling)
     model = simulator.model
     assert model.statistics
-    counted = _operations(model, data.validation.first(SAMPLE_IMAGES))
+    sample = data.validation.images[:SAMPLE_IMAGES]
+    counted = {phase: count_events(model, sample, phase).operations for phase in PHASES}
     for run in runs:
         validation, test = (
             simulator.respond(split, early_exit=run.early_exit, progress=progress)
@@ -127,20 +144,6 @@ def _tested(
             mean_steps=float(test.steps.mean()),
             state_sha256=model.state_sha256(),
             operations=counted | {"infer": counted["infer"] * share_of_steps},
+            probe=probe(model.parameters, run.early_exit, data.probing, backend),
         )
         yield Finished(run.key, outcome, model)
-
-
-def _operations(model: Model, sample: Split) -> dict[str, float]:
-    """Per image: input draws, synaptic additions, neuron updates and weight updates."""
-    p, count = model.parameters, len(sample.images)
-    training, inference = (CpuBackend(1).load([model.network()]) for _ in range(2))
-    training.train(sample.images, np.arange(count)[None], model.presented)
-    inference.infer(sample.images, None)
-    totals = {}
-    for phase, engine in {"train": training, "infer": inference}.items():
-        work = engine.counted_work()
-        learning = work["depressions"] + work["potentiations"] + work["normalisations"]
-        dynamics = (work["input_spikes"] + work["steps"]) * p.neurons
-        totals[phase] = (work["lit_inputs"] * p.timesteps + dynamics + learning) / count
-    return totals

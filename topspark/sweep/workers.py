@@ -7,15 +7,15 @@ from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 from topspark.backends.compute import Compute, usable_cores
-from topspark.sweep.plan import Data
-from topspark.sweep.work import Batch, Bench, Finished, perform
+from topspark.sweep.validation import SweepData
+from topspark.sweep.work import Batch, Finished, WorkerSetup, perform
 
 T = TypeVar("T")
 
 
 class Workers(Protocol):
     def devices(self) -> int:
-        """How many GPUs share the runs, if the back end is cuda."""
+        """How many workers share the runs."""
 
     def perform(
         self, batches: Sequence[Batch], keep: Collection[str], done: Callable[[Finished], None]
@@ -23,7 +23,7 @@ class Workers(Protocol):
         """Compute the batches, roughly in order, and call `done` as each run ends."""
 
     def alone(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Call `function(bench, *arguments)` on one thread, while nothing else of ours runs."""
+        """Call `function(setup, *arguments)` on one thread, while nothing else of ours runs."""
 
 
 class _Stopped(BaseException):
@@ -33,8 +33,8 @@ class _Stopped(BaseException):
 class LocalWorkers:
     """Plain threads, since the kernels release the GIL. They share one copy of the data."""
 
-    def __init__(self, data: dict[str, Data], compute: Compute) -> None:
-        self._bench = Bench(data, replace(compute, threads=1))
+    def __init__(self, data: dict[str, SweepData], compute: Compute) -> None:
+        self._setup = WorkerSetup(data, replace(compute, threads=1))
         self._cores = compute.threads or usable_cores()
 
     def devices(self) -> int:
@@ -43,9 +43,11 @@ class LocalWorkers:
     def perform(
         self, batches: Sequence[Batch], keep: Collection[str], done: Callable[[Finished], None]
     ) -> None:
-        on_cpu = self._bench.compute.open().name == "cpu"
-        threads = max(1, min(self._cores, len(batches))) if on_cpu else 1
-        compute = replace(self._bench.compute, threads=self._cores // threads)
+        backend = self._setup.compute.open()
+        threads = max(1, min(self._cores, len(batches)))
+        if not (backend.threads and backend.own_kernels):  # A GPU, or PyTorch's own threads.
+            threads = 1
+        compute = replace(self._setup.compute, threads=self._cores // threads)
         stopping, one_at_a_time = threading.Event(), threading.Lock()
 
         def stop_if_told(stage: str, images: int, total: int) -> None:
@@ -53,7 +55,9 @@ class LocalWorkers:
                 raise _Stopped
 
         def serve(batch: Batch) -> None:
-            for finished in perform(Bench(self._bench.data, compute), batch, keep, stop_if_told):
+            for finished in perform(
+                WorkerSetup(self._setup.data, compute), batch, keep, stop_if_told
+            ):
                 with one_at_a_time:
                     done(finished)
 
@@ -66,4 +70,4 @@ class LocalWorkers:
             pool.shutdown(cancel_futures=True)
 
     def alone(self, function: Callable[..., T], *arguments: Any) -> T:
-        return function(self._bench, *arguments)
+        return function(self._setup, *arguments)

@@ -5,7 +5,6 @@ import re
 import sys
 import time
 from contextlib import contextmanager
-from functools import cache
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import SimpleNamespace
@@ -114,7 +113,6 @@ def script_cupy(monkeypatch):
 def script_card(monkeypatch, **script):
     """Make the cuda back end run its real host code on the scripted card. Returns the stream."""
     from topspark.backends import compute, cuda, devices
-    from topspark.profile import machine, roofline
 
     stream = script_cupy(monkeypatch)
     script_nvml(monkeypatch, **script)
@@ -144,8 +142,5 @@ def script_card(monkeypatch, **script):
             return start
 
     monkeypatch.setattr(cuda, "default_device", Card)
-    for module in (compute, machine):
-        monkeypatch.setattr(module, "why_no_cuda", lambda: None)
-    for name in ("_bandwidth", "_integer_rate"):  # Keep scripted ceilings out of the caches.
-        monkeypatch.setattr(roofline, name, cache(getattr(roofline, name).__wrapped__))
+    monkeypatch.setattr(compute, "why_no_cuda", lambda: None)
     return stream

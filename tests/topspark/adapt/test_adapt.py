@@ -99,6 +99,22 @@ def test_learning_recovers_when_the_data_changes(adapt, trained, sample, tmp_pat
     assert load_model(out).presented == trained.presented + 30_000
 
 
+@pytest.mark.parametrize("option", ["--plot", "--out"])
+def test_a_users_file_stops_the_stream_before_it_starts(adapt, tmp_path, monkeypatch, option):
+    (mine := tmp_path / "photo.png").write_text("mine")
+    monkeypatch.delattr("topspark.adapt.job.Agent")
+    outcome = adapt("--deadline", "1ms", option, mine)
+    assert (outcome.status, "will not overwrite" in outcome.err) == (2, True)
+
+
+def test_the_table_has_the_limit_and_a_row_for_each_t(cli, model_file):
+    limit = ("--deadline", "13us", "--timesteps", "10, 30", "--images", 64)
+    words = " ".join(cli("adapt", model_file, "--backend", "cpu", *limit).out.split())
+    assert "64 images, 13 us each" in words
+    assert "10.0 0.00% yes fixed T=30" in words
+    assert words.endswith("30.0 100.00% no")
+
+
 def test_a_learner_sees_only_the_stated_share_of_labels(adapt, monkeypatch):
     seen, label = [], Simulator.label
 

@@ -1,6 +1,4 @@
-import itertools
 import json
-import sys
 from pathlib import Path
 
 import pytest
@@ -8,17 +6,20 @@ from doubles.scripted_gpu import script_card
 
 from topspark import Compute
 from topspark.bench import rates
-from topspark.bench.peers import PeerError, python_of, run_peer
-from topspark.bench.rows import Row, add_speedups, neuron_crossovers
+from topspark.bench.options import BenchOptions
+from topspark.bench.peers import run_peer
+from topspark.bench.rows import Rate, add_speedups, neuron_crossovers
 from topspark.profile.work import count_work
 from topspark.profile.workload import Workload
+from topspark.profiling import Summary
 
 SMALL = ("--neurons", 12, "--timesteps", 5, "--presentations", 100, "--seconds", 0.01)
 PEERS = Path(__file__).parents[3] / ".peers"
 
 
 def row(backend, rate, threads=None, job="infer", neurons=400):
-    return Row("mnist", "paper", neurons, 30, job, backend, "v", threads, rate, 0, 4)
+    rival = backend not in ("cpu", "cuda")
+    return Rate("mnist", "paper", neurons, 30, job, backend, "v", threads, rate, 0, 4, rival)
 
 
 def test_ratios_are_to_rivals_on_the_same_hardware_job_and_size():
@@ -40,27 +41,28 @@ def test_the_crossover_is_where_the_gpu_stays_ahead_of_the_best_cpu(gpu, expecte
     assert [found["from"] for found in neuron_crossovers(rows)] == [expected]
 
 
-def test_a_window_holds_whole_calls_and_lasts_its_time():
-    calls = []
-    assert rates.window_rate(lambda: calls.append(1), 10, itertools.count(0, 4).__next__) == 0.25
-    assert len(calls) == 3
-
-
 @pytest.mark.parametrize(("mode", "networks"), [("infer", 1), ("train", 3)])
 def test_a_rate_counts_the_images_that_really_ran(trained, sample, monkeypatch, mode, networks):
     backend, shown = Compute("cpu", threads=2).open(), []
     engines, load = [], backend.load
     monkeypatch.setattr(backend, "load", lambda n: engines.append(load(n)) or engines[0])
 
-    def one_call_a_second(call, seconds):
-        before = engines[0].counted_work()["images"]
-        call()
-        shown.append(engines[0].counted_work()["images"] - before)
-        return 1
+    def fifty_a_second(work, seconds, windows, most):
+        work(50)
+        shown.append(engines[0].counted_work()["images"])
+        return Summary(windows, 50, 0)
 
-    monkeypatch.setattr(rates, "window_rate", one_call_a_second)
+    monkeypatch.setattr(rates, "sustained_rate", fifty_a_second)
     workload = Workload(trained, sample, mode, networks=networks)
-    assert [rates.images_per_second(workload, backend, rates.Windows(0.1, 2)).median] * 2 == shown
+    assert [rates.images_per_second(workload, backend, BenchOptions()).median] == shown
+
+
+def test_latency_is_the_median_call_and_p99_needs_200(trained, sample, monkeypatch):
+    def latency(calls):
+        monkeypatch.setattr(rates, "repeat_until_steady", lambda *_, **__: [*range(calls), 1e6])
+        return rates.latency(Workload(trained, sample, "infer"), Compute("cpu").open(), 1)
+
+    assert (latency(200), latency(10)) == ((100, 198), (5, None))
 
 
 def fake_peer(folder, name, code):
@@ -86,6 +88,7 @@ def test_a_run_beside_one_peer_that_answers_and_one_that_fails(cli, tmp_path):
     assert ours["speedups"] == {"brian2 cpu": ours["images_per_s"] / 10}
     assert rows["infer early exit", "cpu", 1]["spikes_per_image"] < ours["spikes_per_image"]
     assert printed["notes"][-1].endswith("it failed (No module named cv2).")
+    assert f"it is not in {tmp_path / 'genn'}" in printed["notes"][-2]
 
 
 def test_a_peer_is_not_given_a_model_that_its_script_does_not_state(cli, tmp_path):
@@ -112,22 +115,22 @@ def test_a_scripted_card_gets_every_gpu_column(cli, monkeypatch):
 
 @pytest.mark.parametrize(
     "options",
-    [("--neurons", "4,x"), ("--neurons", "9,70000"), ("--peers", "genn"), ("--seconds", 0)],
+    [("--neurons", "4,x"), ("--neurons", "9,70000"), ("--peers", "nest"), ("--seconds", 0)],
 )
 def test_mistakes_are_found_before_any_work(cli, options):
     status, _, err = cli("bench", *options)
     assert (status, len(err.splitlines())) == (2, 1)
 
 
-@pytest.mark.parametrize("peer", ["brian2", "bindsnet"])
-def test_an_installed_peer_spikes_as_we_do(trained, sample, peer):
-    try:
-        if python_of(peer, PEERS) == Path(sys.executable):
-            raise PeerError("only those of scripts/setup-peers are tested")
-    except PeerError as error:
-        pytest.skip(f"{peer}: {error}")
-    workload = Workload(trained, sample, "infer")
-    found = run_peer(peer, PEERS, workload, "cpu", rates.Windows(0.2, 2))
+@pytest.mark.parametrize(
+    ("peer", "mode"),
+    [("genn", "train"), ("genn", "infer"), ("brian2", "infer"), ("bindsnet", "infer")],
+)
+def test_an_installed_peer_spikes_as_we_do(trained, sample, peer, mode):
+    if not (PEERS / peer).exists():
+        pytest.skip(f"{peer} is not in .peers")
+    workload = Workload(trained, sample, mode)
+    found = run_peer(peer, workload, "cpu", BenchOptions(peers_dir=PEERS, seconds=0.2, windows=2))
     assert found["spikes_per_image"] == pytest.approx(count_work(workload).output_spikes, rel=0.15)
 
 

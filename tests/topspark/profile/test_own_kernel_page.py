@@ -38,4 +38,4 @@ def test_the_commands_run(cli, tmp_path, monkeypatch):
     for line in re.findall(r"^topspark (.*)", PAGE, re.MULTILINE):
         status, out, err = cli(*line.split(), *brief.get(line.split()[0], ()))
         assert status == 0, err
-    assert re.search("cpu_train .* (faster|slower|within noise)", out)
+    assert re.search("cpu_train .* (faster|slower|within noise|unreliable|too few samples)", out)

@@ -1,14 +1,22 @@
+import itertools
 import json
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from doubles.scripted_gpu import KERNEL_SECONDS, WATTS, script_card
 
+from topspark import Compute
 from topspark.names import VARIANTS
 from topspark.profile import session
+from topspark.profile.bottleneck import what_limits
+from topspark.profile.kernel_times import KernelProfile
+from topspark.profile.roofline import Level, Roofline
+from topspark.profile.workload import LoadedWorkload, Workload
+from topspark.profiling import Summary, noise
 
 SMALL = ("--neurons", 12, "--timesteps", 5, "--presentations", 100, "--seconds", 0.02)
 
@@ -28,7 +36,8 @@ def test_the_three_files_of_a_cpu_profile_with_a_users_name(cli, tmp_path):
     assert sum(e["ph"] == "X" for e in events) == run["kernels"][0]["per_call"]["samples"]
     page = (out / "report.html").read_text()
     assert "&lt;img src=x&gt; $a_$" in page
-    assert page.count("<img") == page.count('src="data:image/png') == 5
+    assert page.count("<img") == page.count('src="data:image/png') == 3  # None of one bar.
+    assert page.index("cpu tiled takes ") < page.index("<h2>")
     assert cli("compare", out, out / "profile.json", "--fail-on-regression").status == 0
 
 
@@ -55,6 +64,64 @@ def test_mistakes(cli, options, hint):
     assert (status, hint in err, len(err.splitlines())) == (2, True, 1)
 
 
+@pytest.mark.parametrize("name", ["profile.json", "trace.json", "report.html"])
+def test_a_users_file_in_the_folder_stops_the_profile_before_any_work(
+    cli, tmp_path, monkeypatch, name
+):
+    (tmp_path / name).write_text("mine")
+    monkeypatch.delattr("topspark.profile.job.trained")
+    status, _, err = cli("profile", *SMALL, "--out", tmp_path)
+    assert (status, "will not overwrite" in err, (tmp_path / name).read_text()) == (2, True, "mine")
+
+
+def test_a_changing_load_makes_every_figure_unreliable(cli, monkeypatch, tmp_path):
+    slower_and_slower = (2.0**k for k in itertools.count())
+    monkeypatch.setattr("topspark.profiling.load.timed", lambda *_: next(slower_and_slower))
+    profile = cli("profile", *SMALL, "--backend", "cpu", "--out", tmp_path, "--json").json
+    notes = [level["note"] for roof in profile["runs"][0]["rooflines"] for level in roof["levels"]]
+    assert {note.split(":")[0] for note in notes} == {"unreliable"}
+    assert "cpu tiled: These times are unreliable" in profile["notes"][0]
+    assert "limits it" not in (tmp_path / "report.html").read_text()
+    kernels = cli("compare", tmp_path, tmp_path, "--json").json["kernels"]
+    assert {kernel["verdict"] for kernel in kernels} == {"unreliable"}
+
+
+@pytest.mark.parametrize(
+    ("each", "images", "passes"), [(1e-6, 4000, 10), (1e-3, 125, 10), (5, 1, 1)]
+)
+def test_a_slow_back_end_keeps_to_its_seconds(trained, sample, monkeypatch, each, images, passes):
+    now = [0.0]
+    monkeypatch.setattr(noise, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(LoadedWorkload, "__call__", lambda _, n: now.append(now.pop() + n * each))
+    monkeypatch.setattr(session, "pass_images", lambda *_: 4000)
+    backend = Compute("cpu").open()
+    backend.own_kernels = False
+    monkeypatch.setattr("topspark.profiling.load.timed", lambda *_: 1)
+    (run,) = session.profile(Workload(trained, sample, "infer"), [backend], seconds=2).runs
+    assert (run.images, run.wall_per_image.median) == (images, pytest.approx(each))
+    assert min(passes, 5) <= run.wall_per_image.samples
+    assert now[0] <= 3 + 6 * each
+
+
+@pytest.mark.parametrize(
+    ("wall", "share", "words"),
+    [
+        (4e-6, 0.9, "4 us an image, 75% of it in host and transfers, so launches and copies"),
+        (1.25e-6, 0.9, "80% of it in k. Weights move at 90% of the L1 ceiling, so memory"),
+        (1.25e-6, 0.1, "so instructions and their latency limit it"),
+    ],
+)
+def test_the_first_line_names_what_limits_the_fastest_run(wall, share, words):
+    def run(name, wall):
+        kernels = [KernelProfile("k", 1, per_image=Summary(5, 1e-6, 0))]
+        roofs = [Roofline("", 1, 1, [Level("L1", 1, 1, 1, share, None)])]
+        timed = {"wall_per_image": Summary(5, wall, 0), "rooflines": roofs}
+        return session.RunProfile(name, 1, kernels, None, **timed)
+
+    line = what_limits(session.Profile(None, None, [run("slow", 1), run("fast", wall)]))
+    assert (line.split()[0], words in line) == ("fast", True)
+
+
 def test_the_ladder_on_a_scripted_card(cli, monkeypatch, tmp_path):
     pytest.importorskip("numba_cuda")
     script_card(monkeypatch, processes=2)
@@ -79,7 +146,7 @@ def test_the_ladder_on_a_scripted_card(cli, monkeypatch, tmp_path):
 def test_one_launch_mode_adds_no_kernel_of_its_own(cli, monkeypatch):
     pytest.importorskip("numba_cuda")
     stream = script_card(monkeypatch)
-    printed = cli("profile", *SMALL, "--backend", "cuda", "--once", "--images", 9).json
+    printed = cli("profile", *SMALL, "--variant", "persistent", "--once", "--images", 9).json
     assert printed == {"launches": {"persistent": {"infer_persistent": 1}}}
     assert stream.log[-3:] == ["start", ("infer_persistent", "infer_persistent"), "stop"]
 

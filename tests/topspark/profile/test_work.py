@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,7 @@ from topspark import Model, Parameters, from_arrays
 from topspark.profile import roofline, stages
 from topspark.profile.kernel_times import KernelProfile
 from topspark.profile.power import metered_energy
-from topspark.profile.work import count_work
+from topspark.profile.work import count_events, count_work
 from topspark.profile.workload import Workload
 from topspark.profiling import Reading, Summary
 
@@ -19,21 +21,24 @@ def certain(mode, **settings):
 
 def test_counts_of_a_network_whose_spikes_are_certain():
     workload = certain("infer", v_threshold=1000)
-    silenced = workload.model.with_weights(
-        workload.model.weights * np.arange(5).clip(0, 1)[:, None]
-    )
-    workload = Workload(silenced, workload.dataset, workload.mode)
-    work = count_work(workload)
-    assert (work.input_spikes, work.output_spikes, work.membrane_updates) == (120, 0, 200)
-    assert work.synaptic_operations == {"Dense": 2000, "Effective_ACs": 600, "Effective_MACs": 0}
+    weights = workload.model.weights.copy()
+    weights[0] = weights[1, 5:] = 0  # One neuron hears nothing, and one lacks only silent inputs.
+    work = count_work(replace(workload, model=workload.model.with_weights(weights)))
+    assert (work.input_spikes, work.output_spikes, work.synaptic_additions) == (120, 0, 600)
+    # NeuroBench counts no zero weight, and after the first step only potentials that change.
+    assert work.membrane_updates == pytest.approx(4 * 40 + 1)
+    neurobench = {"Dense": 2000, "Effective_ACs": 480, "Effective_MACs": 0}
+    assert work.synaptic_operations == pytest.approx(neurobench)
     assert (work.activation_sparsity, work.input_sparsity) == (1, 0.7)
-    assert (work.connection_sparsity, work.footprint_bytes) == (0.2, 220)
+    assert (work.connection_sparsity, work.footprint_bytes) == (pytest.approx(0.3), 220)
     # 40 steps are two windows, each of which fetches the 3 rows of 10 bytes once.
     assert (work.row_bytes, work.distinct_row_bytes, work.learning_bytes) == (1200, 60, 0)
 
 
 def test_weight_updates_of_one_spike_an_image():
-    work = count_work(certain("train", v_rest=-50, refractory=40, depression=0, theta_plus=0))
+    workload = certain("train", v_rest=-50, refractory=40, depression=0, theta_plus=0)
+    work, events = count_work(workload), count_events(workload.model, workload.images, "train")
+    assert events.operations == 3 * 40 + 600 + 5 * 40 + 13  # Draws, additions, neurons, weights.
     assert (work.output_spikes, work.weight_updates) == (1, 3 + 10)  # Potentiated, normalised.
 
 
@@ -44,6 +49,9 @@ def test_each_level_has_its_own_bytes_and_an_excess_is_explained(monkeypatch):
     cpu, gpu = (roofline.roofline("", workload, count_work(workload), 1, n) for n in (1, None))
     assert [(level.share, level.note) for level in cpu.levels] == [(0.5, None), (0.1, None)]
     assert (gpu.nearest.share, "nearer cache" in gpu.nearest.note) == (2, True)
+    assert cpu.operations_per_s == 600
+    past_l1 = roofline.roofline("", workload, count_work(workload), 0.4, 1).levels[0]
+    assert (past_l1.share, past_l1.note.startswith("unreliable")) == (1.25, True)
 
 
 def test_stages_add_up_and_a_wrong_clock_is_caught(trained, sample, monkeypatch):

@@ -1,14 +1,19 @@
 import csv
+import os
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
+import pytest
 
 from topspark.report.page import Section, Table, drawing, write_page
 from topspark.sweep.claims import claims
 from topspark.sweep.paper import DATASETS, paper_requests
-from topspark.sweep.plan import DataOptions, planned
+from topspark.sweep.plan import planned
 from topspark.sweep.scores import settings_of
-from topspark.sweep.store import Outcome, Row, Timing
+from topspark.sweep.store import CostPerImage, Outcome, StoredRun
+from topspark.sweep.validation import DataOptions
 
 
 def test_a_page_keeps_text_as_text(tmp_path):
@@ -31,13 +36,32 @@ def test_a_data_sets_name_stays_text(sweep, sample, tmp_path, monkeypatch):
     assert ("&lt;b&gt;" in page, "<b>" in page, page.count("<img")) == (True, False, 3)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_the_locale_cannot_decode(sample, tmp_path):
+    names = ["é.npz".encode(), "ü.npz".encode("latin-1")]
+    for name, step in zip(names, (64, 65), strict=True):
+        images = {"x_train": sample.train.images[::step], "y_train": sample.train.labels[::step]}
+        np.savez(tmp_path / os.fsdecode(name), **images)
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+    def run(*arguments):
+        command = [sys.executable, "-m", "topspark", *arguments]
+        return subprocess.check_output(command, cwd=tmp_path, env=ascii_only)
+
+    run("sweep", "--out", "s", "--dataset", b",".join(names), "--neurons=20", "--presentations=50")
+    with (tmp_path / "s/results.csv").open(encoding="utf-8") as file:
+        assert [row["dataset"] for row in csv.DictReader(file)] == ["é.npz", r"\xfc.npz"]
+    assert "é.npz" in (tmp_path / "s/report.html").read_text("utf-8")
+    assert b"/" + names[1] in run("select", "s", "--dataset", names[1]).splitlines()[-1]
+
+
 def test_the_paper_study_has_the_papers_grid():
     def kind(settings):
         extra = settings.keys() - {"neurons", "rule", "scaling", "timesteps", "seed"}
         return extra.pop() if extra else settings["neurons"]
 
     assert Counter(kind(request.settings) for request in paper_requests(DATASETS)) == {
-        400: 2 * 2 * 2 * 8 * 3,  # Data sets, rules, scalings, T and seeds.
+        400: 2 * 2 * 2 * 8 * 3,  # SweepData sets, rules, scalings, T and seeds.
         **dict.fromkeys((100, 1600, 3600), 2 * 2 * 2 * 4),
         **dict.fromkeys(("v_threshold", "refractory", "theta_plus"), 2 * 2 * 8),
         "tau_theta": 4 * 2 * 3,
@@ -52,8 +76,8 @@ def test_claims_are_worked_out_from_the_runs():
         accuracy = (0.86 if enough else 0.5) + p["seed"] / 100 - 0.3 * (p["theta_plus"] == 0)
         accuracy += 0.05 * (p["v_rest"] == -60)
         cost = dict.fromkeys(("train", "infer"), p["timesteps"] + 10)
-        timings = {"cpu": Timing(cost, dict.fromkeys(cost), "none")}
-        return Row(run, Outcome(None, accuracy, accuracy, operations=cost, timings=timings))
+        timings = {"cpu": CostPerImage(cost, dict.fromkeys(cost), "none")}
+        return StoredRun(run, Outcome(None, accuracy, accuracy, operations=cost, timings=timings))
 
     requests = paper_requests(["mnist-sample"], rule=["stdp1"], neurons=[400])
     table, sensitivity = claims(settings_of(map(scripted, planned(requests, DataOptions()).runs)))

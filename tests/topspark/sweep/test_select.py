@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from topspark.sweep import scores
-from topspark.sweep.plan import DataOptions, grid, planned
-from topspark.sweep.store import Outcome, Store, Timing
+from topspark.sweep.plan import grid, planned
+from topspark.sweep.store import CostPerImage, Outcome, Store
+from topspark.sweep.validation import DataOptions
 
 # By T: each seed's validation and test accuracy, and microseconds per image.
 SCRIPT = {
@@ -26,7 +27,7 @@ def scripted(folder, timesteps=tuple(SCRIPT), hardware=lambda t: "cpu", watts=No
         validation, test, microseconds = SCRIPT[t]
         seconds = {"infer": microseconds * 1e-6, "train": t * 1e-6}
         joules = {phase: watts and watts * value for phase, value in seconds.items()}
-        timings = {hardware(t): Timing(seconds, joules, "nvml")} if seed == 0 else {}
+        timings = {hardware(t): CostPerImage(seconds, joules, "nvml")} if seed == 0 else {}
         operations = {"train": t, "infer": t}
         outcome = Outcome(
             None, test[seed], validation[seed], operations=operations, timings=timings
@@ -49,7 +50,7 @@ def scripted(folder, timesteps=tuple(SCRIPT), hardware=lambda t: "cpu", watts=No
         (("--max-energy", "5%"), 10, 82),
     ],
 )
-def test_eq_5_is_scored_on_mean_validation_accuracy(cli, tmp_path, arguments, timesteps, score):
+def test_the_score_is_of_mean_validation_accuracy(cli, tmp_path, arguments, timesteps, score):
     choice = cli("select", scripted(tmp_path), "--json", *arguments).json["choice"]
     assert (choice["timesteps"], choice["score"]) == (timesteps, pytest.approx(score))
     assert choice["accuracy"] == pytest.approx(sum(SCRIPT[timesteps][1]) / 2)
@@ -88,7 +89,7 @@ def test_no_choice_is_null_and_status_1(cli, tmp_path):
 
 
 def test_the_pareto_front_drops_what_is_slower_and_no_better(tmp_path):
-    settings = scores.settings_of(Store(scripted(tmp_path)).rows())
+    settings = scores.settings_of(Store(scripted(tmp_path)).stored_runs())
     front = scores.pareto_front(scores.all_normalised(settings, "infer"))
     assert [one.setting.fields["timesteps"] for one in front] == [10, 30, 100]
 
@@ -108,12 +109,13 @@ def test_mistakes_are_named(cli, tmp_path, arguments, words):
     assert words in outcome.err
 
 
-def test_a_folder_of_format_1_opens_and_a_newer_one_is_refused(cli, tmp_path):
-    """Never regenerate `format-1`: it stands for the sweeps that users have."""
-    folder = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "old")
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_stored_folder_opens_and_a_newer_one_is_refused(cli, tmp_path, name):
+    """Never regenerate these folders: they stand for the sweeps that users have."""
+    folder = shutil.copytree(Path(__file__).with_name(name), tmp_path / "old")
     choice = cli("select", folder, "--json", "--tau", 10).json["choice"]
     assert (choice["timesteps"], choice["accuracy"]) == (30, 0.685)
     assert choice["latency_source"] == "measured"
-    (folder / "sweep.json").write_text('{"format_version": 2}')
+    (folder / "sweep.json").write_text('{"format_version": 3}')
     assert "Upgrade TopSpark" in cli("select", folder).err
     assert "holds no sweep" in cli("select", tmp_path).err

@@ -7,10 +7,11 @@ import pytest
 
 from topspark import Compute, Simulator, load_model
 from topspark.data import Split
+from topspark.profiling import Summary
 from topspark.sweep import work
-from topspark.sweep.plan import DataOptions, grid, planned
+from topspark.sweep.plan import grid, planned
 from topspark.sweep.store import Store
-from topspark.sweep.validation import set_aside
+from topspark.sweep.validation import DataOptions, set_aside
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 
@@ -90,12 +91,12 @@ def test_a_failed_run_spares_the_rest_and_is_tried_again(sweep, monkeypatch, tmp
 def test_networks_trained_together_equal_those_trained_alone(monkeypatch):
     axes = {"neurons": [20], "presentations": [300], "timesteps": [10, 30], "seed": [0, 1]}
     plan = planned(grid(["mnist-sample"], **axes), DataOptions(None, None, 200, 100, 100))
-    bench = work.Bench(plan.data, Compute("cpu", threads=1))
+    setup = work.WorkerSetup(plan.data, Compute("cpu", threads=1))
 
     def outcomes(networks):
         batches = work.batches(plan.runs, plan.data, networks)
         assert len(batches) == 4 // networks
-        return {key: outcome for b in batches for key, outcome, _ in work.perform(bench, b, ())}
+        return {key: outcome for b in batches for key, outcome, _ in work.perform(setup, b, ())}
 
     alone = outcomes(1)
     assert outcomes(4) == alone
@@ -134,6 +135,13 @@ def test_on_other_hardware_the_baseline_is_timed_again(sweep, monkeypatch):
     assert [by_timesteps[t]["hardware"].startswith("other") for t in (10, 30)] == [False, True]
     assert [by_timesteps[t]["energy_source"] for t in (10, 30)] == ["modelled", "stated-watts"]
     assert {run["latency_source"] for run in runs} == {"measured"}
+
+
+def test_a_rate_of_samples_becomes_seconds_and_joules_per_image(sweep, monkeypatch):
+    monkeypatch.setattr("topspark.sweep.timing.WINDOW_SECONDS", 1)
+    monkeypatch.setattr("topspark.sweep.timing.sustained_rate", lambda *_: Summary(3, 50, 0))
+    run = sweep("--watts", 3).json["runs"][0]  # Its sample has 100 images.
+    assert (run["train_seconds"], run["train_joules"]) == pytest.approx((2e-4, 6e-4))
 
 
 def test_watts_can_be_stated_afterwards(sweep):
