@@ -9,7 +9,7 @@ from ..encoding import image_gain, input_phase, input_spikes, spike_limit
 from ..hashing import pixel_key, presentation_stream
 from ..plasticity import next_trace
 from ..readout import NO_PREDICTION
-from .compiler import stage
+from .compiler import counted_as, stage
 from .layout import (
     BALLOT_RING,
     IMAGE_KEY,
@@ -51,7 +51,7 @@ def _reset(b: Block, work: Work, item: np.uint32) -> None:
         n = next_neuron(n)
 
 
-@stage
+@counted_as("begin")
 def begin_image(b: Block, work: Work, item: np.uint32) -> None:
     """Put the neurons at rest, and list the lit pixels with their phases and limits."""
     s = b.state
@@ -84,7 +84,7 @@ def begin_image(b: Block, work: Work, item: np.uint32) -> None:
         slot = next_owned(slot)
 
 
-@stage
+@counted_as("encode")
 def encode(b: Block, work: Work, item: np.uint32, step: Int) -> None:
     """List the inputs that spike, in any order, and bring their traces up to this step."""
     s = b.state

@@ -17,7 +17,7 @@ from ..plasticity import (
     potentiation_rate,
     quantised,
 )
-from .compiler import kernel, stage
+from .compiler import counted_as, kernel, stage
 from .layout import (
     LEADER,
     LEARNER_COUNT,
@@ -60,7 +60,7 @@ def _depress(b: Block, i: Int, winner: np.int32) -> None:
         _store(b, np.uint32(winner), i, depressed(b.c, b.weights[np.uint32(winner), i], ONE))
 
 
-@stage
+@counted_as("learning")
 def learn(b: Block, work: Work, item: np.uint32, step: Int) -> None:
     """Apply STDP for `step`, once it has its winner and before `adapt` has run for it.
 
@@ -108,7 +108,7 @@ def _normalise(b: Block, n: Int) -> None:
     cuda.syncthreads()
 
 
-@stage
+@counted_as("normalise")
 def finish_learning(b: Block) -> None:
     """Scale each learner back to its norm, and let the thetas decay."""
     for k in range(b.first, b.first + b.state.status[LEARNER_COUNT]):

@@ -19,7 +19,7 @@ from ..neuron import (
     winner_of,
 )
 from ..plasticity import next_trace
-from .compiler import stage
+from .compiler import counted_as, stage
 from .layout import (
     LEADER,
     LEARNER_COUNT,
@@ -45,7 +45,7 @@ def in_slice(b: Block, neuron: Int) -> bool:
     return np.int32(b.first) <= neuron < np.int32(b.stop)
 
 
-@stage
+@counted_as("synapses")
 def summed_inputs(b: Block, first: np.uint32, step: Int) -> tuple[Int, Int, Int, Int]:
     """The drives of the quad that begins at `first`, from the rows of the inputs that spiked."""
     count, width = b.state.status[spike_count_word(step)], quads_per_row(len(b.thetas))
@@ -88,7 +88,7 @@ def clear_for_next_step(b: Block, step: Int) -> None:
             b.state.ballots[ballot_slot(step + 1)] = 0
 
 
-@stage
+@counted_as("neurons")
 def step_quad(
     b: Block, work: Work, item: np.uint32, step: Int, first: np.uint32, drives: Any
 ) -> None:
@@ -104,7 +104,7 @@ def step_quad(
         cuda.atomic.max(s.ballots, ballot_slot(step), best)
 
 
-@stage
+@counted_as("neurons")
 def step_neurons(b: Block, work: Work, item: np.uint32, step: Int) -> None:
     clear_for_next_step(b, step)
     n = first_neuron(b)
@@ -123,7 +123,7 @@ def _enlist(b: Block, neuron: Int) -> None:
     b.state.status[LEARNER_COUNT] = listed + 1
 
 
-@stage
+@counted_as("learning")
 def adapt(b: Block, work: Work, item: np.uint32, step: Int) -> None:
     """In learning, once `step` has its winner: thetas, post traces and the list of learners."""
     s = b.state

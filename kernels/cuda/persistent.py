@@ -89,5 +89,5 @@ def persistent_kernel(learning: bool, on_chip: OnChip) -> Any:
 
     # Training is one serial chain and may have all the registers; inference wants many blocks.
     if learning:
-        return kernel("train_persistent")(persistent)
-    return kernel("infer_persistent", blocks_per_multiprocessor=2)(persistent)
+        return kernel("train_persistent", on_chip)(persistent)
+    return kernel("infer_persistent", on_chip, blocks_per_multiprocessor=2)(persistent)

@@ -11,14 +11,14 @@ from ..arithmetic import Int
 from ..buffers import PREDICTION, SPIKES, STEPS
 from ..neuron import NO_WINNER, winner_of
 from ..readout import cast_votes, settled
-from .compiler import stage
+from .compiler import counted_as, stage
 from .inputs import encode
 from .layout import STOP_STEP, Block, Work, ballot_slot, is_recorded
 from .learning import finish_learning, learn
 from .neurons import adapt, step_neurons
 
 
-@stage
+@counted_as("read-out")
 def read_out(b: Block, work: Work, item: np.uint32, step: Int) -> None:
     """In inference, count the winner of `step` or let it vote.
 

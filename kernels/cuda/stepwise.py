@@ -32,7 +32,7 @@ from .neurons import adapt, clear_for_next_step, step_quad, summed_inputs
 from .steps import act_on_winner, end_image, whole_step
 
 
-class Launch(NamedTuple):
+class Arguments(NamedTuple):
     """What every kernel here takes, after the step's number."""
 
     networks: Networks
@@ -42,20 +42,20 @@ class Launch(NamedTuple):
 
 
 @stage
-def _locate(learning: bool, launch: Launch) -> tuple[Block, np.uint32, bool]:
+def _locate(learning: bool, given: Arguments) -> tuple[Block, np.uint32, bool]:
     """Return the block, its item, and whether there is one: the last round may be part full."""
     first = cuda.blockIdx.x * cuda.blockDim.x * QUAD
-    stop = min(first + cuda.blockDim.x * QUAD, launch.networks.thetas.shape[1])
-    b = this_block(learning, launch.networks, state_in_global_memory(launch.rows), first, stop)
+    stop = min(first + cuda.blockDim.x * QUAD, given.networks.thetas.shape[1])
+    b = this_block(learning, given.networks, state_in_global_memory(given.rows), first, stop)
     # The round is counted on the device, because a graph freezes the arguments of its launches.
     item = item_of(b, b.state.status[ROUND])
-    return b, item, item < item_count(b, launch.work)
+    return b, item, item < item_count(b, given.work)
 
 
 @stage
-def _locate_running(learning: bool, launch: Launch, step: Int) -> tuple[Block, np.uint32, bool]:
+def _locate_running(learning: bool, given: Arguments, step: Int) -> tuple[Block, np.uint32, bool]:
     """As `_locate`, but false past the image's end: an early exit, or a network's shorter T."""
-    b, item, present = _locate(learning, launch)
+    b, item, present = _locate(learning, given)
     running = present and step < b.state.status[STOP_STEP]
     cuda.syncthreads()  # Thread 0 may go on to move the stop.
     return b, item, running
@@ -65,53 +65,53 @@ def _locate_running(learning: bool, launch: Launch, step: Int) -> tuple[Block, n
 def stepwise_kernels(learning: bool) -> dict[str, Any]:
     mode = "train" if learning else "infer"
 
-    def begin(step: Int, launch: Launch) -> None:
-        b, item, present = _locate(learning, launch)
+    def begin(step: Int, given: Arguments) -> None:
+        b, item, present = _locate(learning, given)
         if present:
-            begin_image(b, launch.work, item)
+            begin_image(b, given.work, item)
 
-    def step(step: Int, launch: Launch) -> None:
-        b, item, running = _locate_running(learning, launch, step)
+    def step(step: Int, given: Arguments) -> None:
+        b, item, running = _locate_running(learning, given, step)
         if running:
-            whole_step(b, launch.work, item, step)
+            whole_step(b, given.work, item, step)
 
-    def end(step: Int, launch: Launch) -> None:
-        b, item, present = _locate(learning, launch)
+    def end(step: Int, given: Arguments) -> None:
+        b, item, present = _locate(learning, given)
         ran_to_the_end = present and b.state.status[STOP_STEP] == b.c.timesteps
         cuda.syncthreads()  # Thread 0 goes on to move the round.
         if ran_to_the_end:
-            end_image(b, launch.work, item)
+            end_image(b, given.work, item)
         if cuda.threadIdx.x == 0:
             b.state.status[ROUND] += 1
 
-    def winner(step: Int, launch: Launch) -> None:
-        b, item, running = _locate_running(learning, launch, step)
+    def winner(step: Int, given: Arguments) -> None:
+        b, item, running = _locate_running(learning, given, step)
         if running and step > 0:
-            act_on_winner(b, launch.work, item, step - 1)
+            act_on_winner(b, given.work, item, step - 1)
 
-    def thetas(step: Int, launch: Launch) -> None:
-        b, item, running = _locate_running(learning, launch, step)
+    def thetas(step: Int, given: Arguments) -> None:
+        b, item, running = _locate_running(learning, given, step)
         if running and step > 0:
-            adapt(b, launch.work, item, step - 1)
+            adapt(b, given.work, item, step - 1)
 
-    def inputs(step: Int, launch: Launch) -> None:
-        b, item, running = _locate_running(learning, launch, step)
+    def inputs(step: Int, given: Arguments) -> None:
+        b, item, running = _locate_running(learning, given, step)
         if running:
-            encode(b, launch.work, item, step)
+            encode(b, given.work, item, step)
 
-    def synapses(step: Int, launch: Launch) -> None:
-        b, _, running = _locate_running(learning, launch, step)
+    def synapses(step: Int, given: Arguments) -> None:
+        b, _, running = _locate_running(learning, given, step)
         n = first_neuron(b)
         if running and n < b.stop:
             for k, drive in enumerate(summed_inputs(b, n, step)):
-                launch.drives[cuda.blockIdx.y, n + k] = drive
+                given.drives[cuda.blockIdx.y, n + k] = drive
 
-    def neurons(step: Int, launch: Launch) -> None:
-        b, item, running = _locate_running(learning, launch, step)
+    def neurons(step: Int, given: Arguments) -> None:
+        b, item, running = _locate_running(learning, given, step)
         n = first_neuron(b)
         if running and n < b.stop:
             clear_for_next_step(b, step)
-            step_quad(b, launch.work, item, step, n, launch.drives[cuda.blockIdx.y, n:])
+            step_quad(b, given.work, item, step, n, given.drives[cuda.blockIdx.y, n:])
 
     functions = {"begin": begin, "step": step, "end": end}
     functions |= {"learn": winner, "adapt": thetas} if learning else {"read_out": winner}

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from topspark.backends.devices import Device, default_device
-from topspark.backends.ladder import RUNGS, Run, Tuning
+from topspark.backends.cudasim import CudaSimulator
+from topspark.backends.devices import Device
+from topspark.backends.gpu import Gpu
+from topspark.backends.ladder import RUNGS, Pass, Tuning
 from topspark.backends.launch import Launch
 from topspark.backends.protocol import NO_TRACE, Backend, Responses, Trace
 from topspark.data.arrays import Array, to_host
 from topspark.errors import TopSparkError
 from topspark.kernels.buffers import Recording, Tally
+from topspark.kernels.cuda.compiler import SIMULATED
 from topspark.kernels.cuda.layout import QUAD, Networks, Work
 from topspark.kernels.cuda.learning import quantise
 from topspark.model import Network
@@ -32,7 +35,7 @@ class CudaBackend(Backend):
     ) -> None:
         self.variant = variant
         self.tuning = Tuning(lanes=batch_size)
-        self.device = device or default_device()
+        self.device = device or (CudaSimulator() if SIMULATED else Gpu())
         self.name, self.why_untimed = self.device.backend_name, self.device.why_untimed
         self.card, self.card_name = self.device.bus_id, self.device.card_name
         self.networks_at_once = _NETWORKS_PER_MULTIPROCESSOR * self.device.multiprocessors
@@ -60,15 +63,15 @@ class CudaEngine:
         with self._device.working():
             synapses = xp.zeros((count, inputs * QUAD * -(-neurons // QUAD)), np.uint16)
             self._networks = Networks(
-                xp.array(np.stack(floats)),
-                xp.array(np.stack(integers)),
+                xp.asarray(np.stack(floats)),
+                xp.asarray(np.stack(integers)),
                 xp.empty((count, neurons, inputs), np.float32),
                 synapses,
                 synapses.view(np.uint64),
-                xp.array(np.stack([network.thetas for network in networks])),
+                xp.asarray(np.stack([network.thetas for network in networks])),
             )
             for k, network in enumerate(networks):
-                self._networks.weights[k] = xp.asarray(network.weights)
+                self._device.write(self._networks.weights[k], network.weights)
             threads = min(4 * self._device.warp, self._device.max_threads)
             self._device.bind(Launch(quantise, (neurons, count), threads, (self._networks,)))()
 
@@ -112,7 +115,7 @@ class CudaEngine:
             for target, values in zip(
                 targets, (*packed_constants(parameters), thetas), strict=True
             ):
-                target[0] = self._device.xp.asarray(values)
+                self._device.write(target[0], values)
 
     def networks(self) -> list[Network]:
         weights, thetas = self._networks.weights, self._networks.thetas
@@ -141,7 +144,7 @@ class CudaEngine:
         timesteps = max(
             p.timesteps for p in (self._parameters if learning else self._parameters[:1])
         )
-        run = Run(
+        run = Pass(
             self._device, backend.timer, backend.tuning, learning, timesteps, self._networks, work
         )
         RUNGS[backend.variant](run)
@@ -173,7 +176,7 @@ class CudaEngine:
 
     @contextmanager
     def _recording(self, trace: Trace, part: slice) -> Iterator[Recording]:
-        record = Recording(*(self._device.xp.array(array[part]) for array in trace))
+        record = Recording(*(self._device.xp.asarray(array[part]) for array in trace))
         yield record
         for array, recorded in zip(trace, record, strict=True):
             if recorded.size:

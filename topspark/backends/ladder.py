@@ -24,7 +24,7 @@ class Tuning(NamedTuple):
     shared_bytes: int = persistent.SHARED_BYTES
 
 
-class Run(NamedTuple):
+class Pass(NamedTuple):
     """One pass over `work` on the device."""
 
     device: Device
@@ -40,7 +40,7 @@ class Run(NamedTuple):
         return self.work.orders.shape[1] if self.learning else len(self.work.images)
 
 
-def run_persistent(run: Run) -> None:
+def run_persistent(run: Pass) -> None:
     _, neurons, inputs = run.networks.weights.shape
     on_chip = persistent.placement(run.learning, neurons, inputs, run.tuning.shared_bytes)
     # A thread for each quad; training also wants one for each lit input, to shorten its chain.
@@ -54,13 +54,13 @@ def run_persistent(run: Run) -> None:
             start()
 
 
-def run_stepwise(run: Run, *, fused: bool, graph: bool) -> None:
+def run_stepwise(run: Pass, *, fused: bool, graph: bool) -> None:
     quads = -(-run.networks.thetas.shape[1] // QUAD)
     threads = _threads(run, 128)
     slices = -(-quads // threads)
     lanes = _lanes(run, slices)
     drives = run.device.xp.empty((lanes, QUAD * quads), np.int32)
-    arguments = (stepwise.Launch(run.networks, run.work, _rows(run, slices, lanes), drives),)
+    arguments = (stepwise.Arguments(run.networks, run.work, _rows(run, slices, lanes), drives),)
 
     def bound(kernel: Any) -> tuple[str, Callable[..., None]]:
         launch = Launch(kernel, (slices, lanes), threads, arguments, (np.int32(0),))
@@ -88,7 +88,7 @@ def run_stepwise(run: Run, *, fused: bool, graph: bool) -> None:
             replay()
 
 
-RUNGS: dict[str, Callable[[Run], None]] = {
+RUNGS: dict[str, Callable[[Pass], None]] = {
     "unfused": partial(run_stepwise, fused=False, graph=False),
     "fused": partial(run_stepwise, fused=True, graph=False),
     "graph": partial(run_stepwise, fused=True, graph=True),
@@ -96,12 +96,12 @@ RUNGS: dict[str, Callable[[Run], None]] = {
 }
 
 
-def _threads(run: Run, wanted: int) -> int:
+def _threads(run: Pass, wanted: int) -> int:
     warp = run.device.warp
     return run.tuning.threads or min(-(-wanted // warp) * warp, run.device.max_threads)
 
 
-def _lanes(run: Run, slices: int) -> int:
+def _lanes(run: Pass, slices: int) -> int:
     networks, neurons, inputs = run.networks.weights.shape
     if run.learning:
         return networks
@@ -111,7 +111,7 @@ def _lanes(run: Run, slices: int) -> int:
     return max(1, min(run.tuning.lanes or filling, fitting, run.items, _MAX_GRID_LANES))
 
 
-def _rows(run: Run, slices: int, lanes: int) -> State:
+def _rows(run: Pass, slices: int, lanes: int) -> State:
     _, neurons, inputs = run.networks.weights.shape
     blocks, xp = slices * lanes, run.device.xp
     traced_inputs, traced_neurons = (inputs, neurons) if run.learning else (1, 1)

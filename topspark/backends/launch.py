@@ -1,12 +1,10 @@
 """One kernel launch: its grid, its arguments, and those arguments as the driver takes them."""
 
-import ctypes
+import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-
-_SCALARS = {np.int32: ctypes.c_int32, np.uint32: ctypes.c_uint32, np.float32: ctypes.c_float}
 
 
 class Launch(NamedTuple):
@@ -38,7 +36,7 @@ def mapped_arrays(convert: Callable[[Any], Any], value: Any) -> Any:
     return convert(value) if getattr(value, "ndim", 0) else value
 
 
-def kernel_parameters(value: Any) -> list[Any]:
+def kernel_parameters(value: Any) -> list[bytes]:
     """Flatten CuPy arrays and NumPy scalars by Numba's calling convention.
 
     Numba does this at every launch, which for our thirty arrays takes a quarter of a millisecond.
@@ -46,7 +44,8 @@ def kernel_parameters(value: Any) -> list[Any]:
     if isinstance(value, tuple):
         return [parameter for item in value for parameter in kernel_parameters(item)]
     if not value.ndim:
-        return [_SCALARS[type(value)](value)]
+        return [value.tobytes()]
     assert value.flags.c_contiguous
     no_owner = (0, 0)
-    return [*no_owner, value.size, value.itemsize, value.data.ptr, *value.shape, *value.strides]
+    words = (*no_owner, value.size, value.itemsize, value.data.ptr, *value.shape, *value.strides)
+    return [struct.pack("q", word) for word in words]

@@ -1,56 +1,59 @@
-"""Every CUDA kernel compiled with no GPU, at the argument types that its launches really have."""
+"""Compiling a CUDA kernel, at the argument types that its launch really has. It needs no GPU."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib import metadata
 from types import SimpleNamespace
+from typing import Any
 from unittest import mock
 
-import numpy as np
-
-from topspark.backends.cuda import CudaBackend
-from topspark.backends.devices import Device, Gpu
 from topspark.backends.launch import Launch
+from topspark.kernels.cache import Entry, source_folders
 from topspark.kernels.cuda.compiler import cuda
-from topspark.model import Network
-from topspark.model.parameters import Parameters
+from topspark.profiling.resources import assemble
 
-
-class _Listener(Device):
-    """Sizes launches as a GPU would, and notes them down in place of running them."""
-
-    warp = Gpu.warp
-    max_threads = Gpu.max_threads
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.launches: dict[str, Launch] = {}
-
-    def free_bytes(self) -> int:
-        return 2**40
-
-    @contextmanager
-    def working(self) -> Iterator[None]:
-        yield
-
-    def bind(self, launch: Launch) -> Callable[..., None]:
-        self.launches[launch.name] = launch
-        return lambda *leading: None
-
-
-def launches_of(variant: str, neurons: int = 400, inputs: int = 784) -> list[Launch]:
-    """What the real host code launches to load, train and test a network of this size."""
-    listener = _Listener()
-    weights, thetas = np.zeros((neurons, inputs), np.float32), np.zeros(neurons, np.float32)
-    network = Network(Parameters(neurons=neurons).scaled(), weights, thetas)
-    engine = CudaBackend(variant, device=listener).load([network])
-    images = np.zeros((2, inputs), np.uint8)
-    engine.train(images, np.arange(2)[None], 0)
-    engine.infer(images, None)
-    return list(listener.launches.values())
+_SOURCES = source_folders("cuda")
+_ptx: dict[tuple[Any, tuple[int, int]], str] = {}
 
 
 def compile_ptx(launch: Launch, capability: tuple[int, int]) -> str:
-    with _pretended_card(capability):
+    """A kernel is always launched with the same types, so it is compiled once for each card."""
+    if (key := (launch.kernel, capability)) not in _ptx:
+        _ptx[key] = _kept(launch, capability, "ptx", lambda: _compiled(launch, capability)).decode()
+    return _ptx[key]
+
+
+def compile_cubin(launch: Launch, capability: tuple[int, int]) -> bytes:
+    """Machine code, which unlike PTX also loads under a driver older than the compiler."""
+    arch = "sm_{}{}".format(*capability)
+    return _kept(
+        launch, capability, "cubin", lambda: assemble(compile_ptx(launch, capability), arch)[1]
+    )
+
+
+def _kept(launch: Launch, capability: object, kind: str, make: Callable[[], bytes]) -> bytes:
+    if (form := vars(launch.kernel).get("form")) is None:  # Not ours, so its source is not watched.
+        return make()
+    # The folders' names count too, as the code says which file each line is from.
+    key = (kind, form, launch.types(), capability, _compilers(), _SOURCES)
+    entry = Entry(_SOURCES, launch.name, *key)
+    if (code := entry.read()) is None:
+        entry.write(code := make())
+    return code
+
+
+@cache
+def _compilers() -> tuple[object, ...]:
+    from numba.cuda.cudadrv.nvvm import NVVM
+
+    return metadata.version("numba-cuda"), NVVM().get_version(), NVVM().get_ir_version()
+
+
+def _compiled(launch: Launch, capability: tuple[int, int]) -> bytes:
+    # Numba asks the driver for the card as soon as a kernel calls a device function.
+    card = SimpleNamespace(compute_capability=capability)
+    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=card):
         ptx, _ = cuda.compile_ptx(
             launch.kernel.py_func,
             launch.types(),
@@ -58,12 +61,5 @@ def compile_ptx(launch: Launch, capability: tuple[int, int]) -> str:
             lineinfo=True,
             launch_bounds=launch.kernel.targetoptions["launch_bounds"],
         )
-    return ptx
-
-
-@contextmanager
-def _pretended_card(capability: tuple[int, int]) -> Iterator[None]:
-    """Numba asks the driver for the card as soon as a kernel calls a device function."""
-    card = SimpleNamespace(compute_capability=capability)
-    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=card):
-        yield
+    # Numba's name spells out every type. Profilers show this one.
+    return ptx.replace(re.findall(r"\.entry\s+([$\w]+)", ptx)[0], launch.name).encode()
