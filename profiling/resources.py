@@ -24,6 +24,7 @@ class Multiprocessor(NamedTuple):
 
 
 ARCHITECTURES = {
+    "sm_70": Multiprocessor(64, 32, 96, 256, 0),
     "sm_75": Multiprocessor(32, 16, 64, 256, 0),
     "sm_80": Multiprocessor(64, 32, 164),
     "sm_86": Multiprocessor(48, 16, 100),
@@ -107,7 +108,8 @@ def _run(tool: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
     # The wheel's copy first: it matches the compiler that wrote the PTX, and a system's may not.
     wheels = find_spec("nvidia")
     roots = (wheels and wheels.submodule_search_locations) or []
-    found = (shutil.which(tool, path=Path(root, "cu13", "bin")) for root in roots)
+    folders = (Path(root, wheel, "bin") for root in roots for wheel in ("cu13", "cuda_nvcc"))
+    found = (shutil.which(tool, path=folder) for folder in folders)
     if not (program := next(filter(None, found), None) or shutil.which(tool)):
         raise ToolError(f"{tool} is not installed. It comes with: pip install '.[cuda]'")
     done = subprocess.run([program, *arguments], capture_output=True, text=True)

@@ -75,7 +75,7 @@ def output_of(*command: str) -> str:
 
 
 def main() -> int:
-    from topspark.backends.compute import simulating, why_no_cuda
+    from topspark.backends.availability import simulating, why_no_cuda
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--commit", help="For a copy of the tree without its git history.")

@@ -15,7 +15,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
-    from topspark.backends.compute import simulating, why_no_cuda
+    from topspark.backends.availability import simulating, why_no_cuda
 
     if simulating() or why_no_cuda():
         for item in items:

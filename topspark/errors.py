@@ -8,6 +8,10 @@ class TopSparkError(ValueError):
     """A mistake the user can mend. The message names the cause and the way out."""
 
 
+class KernelFault(TopSparkError):
+    """A kernel did what a GPU forbids or leaves undefined, or what the emulator does not know."""
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say which extra provides it."""
     try:

@@ -1,6 +1,8 @@
 """The names that options choose from. Kept apart, so that `--help` imports nothing heavy."""
 
-BACKENDS = ("auto", "cpu", "cuda", "torch")
+BACKENDS = ("auto", "cpu", "cuda", "emulator", "torch")
+# Those that run the CUDA kernels, and so take a variant.
+CUDA_BACKENDS = ("cuda", "emulator")
 # The CUDA ladder, from the bottom rung to the default.
 VARIANTS = ("unfused", "fused", "graph", "persistent")
 PRESETS = ("paper", "tuned")

@@ -1,20 +1,22 @@
 """Runs one case on several back ends, and compares everything they compute, bit for bit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from topspark.backends.compute import Compute, missing_backends, simulating
+from topspark.backends.availability import missing_backends, simulating
+from topspark.backends.compute import Compute
 from topspark.backends.protocol import Backend, Trace
 from topspark.data import Dataset, from_arrays
 from topspark.data.arrays import Array
+from topspark.errors import KernelFault
 from topspark.model import Model, Network
 from topspark.model.parameters import CHOICES, Parameters
 from topspark.model.presets import preset_parameters
 from topspark.model.readout import ClassStatistics
-from topspark.names import PRESETS, VARIANTS
+from topspark.names import CUDA_BACKENDS, PRESETS, VARIANTS
 from topspark.profiling.timer import KernelTime
 
 
@@ -82,14 +84,35 @@ def differences(expected: dict[str, Array], actual: dict[str, Array]) -> list[st
     return found
 
 
-def runnable_backends() -> tuple[list[Compute], list[str]]:
-    """Those that this machine can set against one CPU thread, and why any others are left out."""
-    found, missing = [Compute("cpu", threads=3, batch_size=2)], missing_backends()
-    if "torch" not in missing:
-        found.append(Compute("torch"))
-    if "cuda" not in missing:
-        found += [Compute("cuda", variant) for variant in VARIANTS]
-    return found, list(missing.values())
+def runnable_backends(chosen: Compute) -> tuple[list[Compute], list[str]]:
+    """Those to set against one CPU thread, and why any others are left out.
+
+    The CUDA kernels run on the card if there is one, and otherwise on the emulator.
+    """
+    missing = missing_backends()
+    cuda = next((name for name in CUDA_BACKENDS if name not in missing), None)
+    if chosen.backend == "auto" and chosen.variant:
+        chosen = replace(chosen, backend=cuda or "emulator")
+    if chosen.backend in CUDA_BACKENDS and not chosen.variant:
+        return [replace(chosen, variant=variant) for variant in VARIANTS], []
+    if chosen.backend != "auto":
+        return [chosen], []
+    found = [Compute("cpu", threads=3, batch_size=2)]
+    found += [Compute("torch")] * ("torch" not in missing)
+    found += [Compute(cuda, variant) for variant in VARIANTS] if cuda else []
+    return found, [missing[name] for name in ("torch", "emulator" * (not cuda)) if name in missing]
+
+
+def cuda_coverage(computes: list[Compute]) -> str:
+    """One line on how far the CUDA kernels were checked."""
+    backends = {compute.backend for compute in computes}
+    if "emulator" in backends:
+        return "The compiled CUDA kernels ran on the emulator, not on a GPU."
+    if "cuda" not in backends:
+        return "The CUDA kernels were NOT checked."
+    if simulating():
+        return "The CUDA kernels ran as Python in Numba's simulator, at a tiny size."
+    return "The CUDA kernels ran on the GPU."
 
 
 def standard_cases(
@@ -119,5 +142,8 @@ def verify(cases: dict[str, Case], computes: list[Compute]) -> Iterator[Check]:
         spikes = sum(int((seen >= 0).sum()) for key, seen in expected.items() if "winners" in key)
         for compute in computes:
             backend = compute.open()
-            found = differences(expected, observe(backend, case))
+            try:
+                found = differences(expected, observe(backend, case))
+            except KernelFault as fault:
+                found = [str(fault)]
             yield Check(name, backend.name, backend.variant, spikes, found, backend.timer.totals())

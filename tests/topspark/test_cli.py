@@ -15,7 +15,6 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from topspark import Compute, Simulator, evaluate, load_model
-from topspark.backends import compute
 from topspark.cli import COMMANDS
 from topspark.cli.results import report_comparison
 from topspark.profiling.timer import KernelTime
@@ -255,26 +254,6 @@ def test_a_network_past_the_ulimit_is_refused(cli, tmp_path):
     finally:
         process.rlimit(psutil.RLIMIT_AS, limits)
     assert (outcome.status, "needs 0.8 GiB" in outcome.err) == (2, True)
-
-
-@pytest.mark.parametrize(
-    ("missing", "advice"), [("find_spec", "[cuda]"), ("_driver_has_a_gpu", "driver")]
-)
-def test_cuda_says_what_to_install(cli, model_file, monkeypatch, missing, advice):
-    monkeypatch.setattr(compute, missing, lambda *_: None)
-    monkeypatch.setattr(compute, "why_no_cuda", compute.why_no_cuda.__wrapped__)
-    outcome = cli("infer", model_file, "--backend", "cuda")
-    assert outcome.status == 2
-    assert advice in outcome.err
-
-
-def test_verify_passes_and_notices_one_changed_bit(cli, monkeypatch):
-    command = ("verify", "--neurons", 20, "--presentations", 3, "--json")
-    assert cli(*command).json["identical"]
-    monkeypatch.setattr("topspark.backends.reference.decay_thetas", lambda p, thetas: thetas)
-    outcome = cli(*command, "--backend", "torch")
-    assert outcome.status == 1
-    assert "thetas" in outcome.out
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -25,6 +25,7 @@ from topspark.model.readout import Readout
 from topspark.profiling.spans import DeviceSpanTimer, SpanTimer
 
 _NETWORKS_PER_MULTIPROCESSOR = 2
+_PIECE_BYTES = 2**23
 
 
 class CudaBackend(Backend):
@@ -131,12 +132,20 @@ class CudaEngine:
         answers = np.empty((len(images), 3), np.int32)
         no_orders = self._device.xp.empty((1, 0), np.int32)
         for part in self._chunks(len(images), images.shape[1] + 16, trace):
-            chunk = self._upload(images[part], np.uint8)
-            tally = self._tally(readout, labels[part], totals, len(chunk))
+            tally = self._tally(readout, labels[part], totals, len(answers[part]))
             with self._recording(trace, part) as record:
-                exit_lead = np.float32(readout.exit_lead)
-                self._run(False, Work(chunk, no_orders, np.uint32(0), exit_lead, tally, record))
-            answers[part] = to_host(tally.answers)
+                # A piece goes up while the kernels work on the one before.
+                chunk, in_use = images[part], []
+                size = max(1, _PIECE_BYTES // images.shape[1])
+                for piece in _slices(len(chunk), size):
+                    in_use.append(self._device.upload_ahead(chunk[piece]))
+                    some = tally._replace(labels=tally.labels[piece], answers=tally.answers[piece])
+                    recorded = Recording(*(array[piece] for array in record))
+                    lead = np.float32(readout.exit_lead)
+                    self._run(
+                        False, Work(in_use[-1], no_orders, np.uint32(0), lead, some, recorded)
+                    )
+                answers[part] = to_host(tally.answers)
         return answers
 
     def _run(self, learning: bool, work: Work) -> None:
@@ -153,10 +162,8 @@ class CudaEngine:
         return self._device.free_bytes() // 4
 
     def _chunks(self, count: int, item_bytes: int, trace: Trace) -> list[slice]:
-        """At least one, even of nothing, so that a call with no images still compiles."""
         item_bytes += sum(part[:1].nbytes for part in trace)
-        size = max(1, self._chunk_bytes() // item_bytes)
-        return [slice(start, start + size) for start in range(0, max(count, 1), size)]
+        return _slices(count, max(1, self._chunk_bytes() // item_bytes))
 
     def _upload(self, array: Array, dtype: type) -> Any:
         """Arrays that are on the device already stay where they are."""
@@ -181,3 +188,8 @@ class CudaEngine:
         for array, recorded in zip(trace, record, strict=True):
             if recorded.size:
                 array[part] = to_host(recorded)
+
+
+def _slices(count: int, size: int) -> list[slice]:
+    """At least one, even of nothing, so that a call with no images still compiles."""
+    return [slice(start, start + size) for start in range(0, max(count, 1), size)]

@@ -32,6 +32,12 @@ def compile_cubin(launch: Launch, capability: tuple[int, int]) -> bytes:
     )
 
 
+def supported_capabilities() -> tuple[tuple[int, int], ...]:
+    from numba.cuda.cudadrv import nvrtc
+
+    return tuple(nvrtc.get_supported_ccs())
+
+
 def _kept(launch: Launch, capability: object, kind: str, make: Callable[[], bytes]) -> bytes:
     if (form := vars(launch.kernel).get("form")) is None:  # Not ours, so its source is not watched.
         return make()

@@ -87,6 +87,7 @@ class Backend(ABC):
     why_untimed: str | None = None  # Set where time and energy mean nothing.
     own_kernels = True  # False for PyTorch, to which our ceilings and counts do not apply.
     networks_at_once = 1  # So many, training together, fill the hardware.
+    notes: tuple[str, ...] = ()  # What `auto` has to tell the user. A job may add to them.
     fixed_batch: int | None = None  # If set, any other number of images is compiled anew.
 
     @property

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from topspark.backends.compute import Compute, missing_backends, simulating, usable_cores
+from topspark.backends.availability import missing_backends, simulating, usable_cores
+from topspark.backends.compute import Compute
 from topspark.backends.protocol import Backend
 from topspark.bench import rates
 from topspark.bench.options import BenchCase, BenchOptions

@@ -1,4 +1,3 @@
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -26,25 +25,57 @@ _COLUMNS = {
 @click.option("--kernel", "names", multiple=True, help="Such as infer_persistent. Repeatable.")
 @click.option("--variant", "variants", type=click.Choice(VARIANTS), multiple=True)
 @click.option("--arch", "archs", multiple=True, help="Default: sm_75, sm_80, sm_90, this card's.")
-@click.option("--neurons", type=_SIZE, default=400, show_default=True)
 @click.option("--inputs", type=_SIZE, default=784, show_default=True)
 @click.option("--ptx", is_flag=True, help="Print the PTX in place of the table.")
 @click.option("--sass", is_flag=True, help="Print the SASS, with source lines.")
-@shared.json
-def command(neurons: int, inputs: int, **options: Any) -> None:
-    """List each CUDA kernel's compiled resources. Needs no GPU."""
-    from topspark.backends.compute import simulating
+@click.option("--count", is_flag=True, help="Run a trained network on the emulator, and count.")
+@click.option(
+    "--job", "jobs", type=click.Choice(("train", "infer", "train many")), multiple=True,
+    help="What --count runs. Default: train and infer.",
+)  # fmt: skip
+@click.option("--images", type=shared.COUNT, default=32, help="For --count. Default: 32.")
+@shared.together(shared.data, shared.model, shared.json)
+def command(**options: Any) -> None:
+    """List each CUDA kernel's compiled resources, or count its work. Needs no GPU."""
+    from topspark.backends.availability import why_no_emulator
+
+    if reason := why_no_emulator():
+        raise TopSparkError(reason)
+    (_count if options["count"] else _list)(options)
+
+
+def _count(options: shared.Options) -> None:
+    from dataclasses import asdict
+
+    from topspark.cli.output import print_json, print_table, progress_bars
+    from topspark.model import Model
+    from topspark.model.presets import preset_parameters
+    from topspark.profile.counts import JOBS, count_kernels, counts_table
+    from topspark.profile.workload import Workload, trained
+
+    dataset = shared.dataset_from(options, seed=shared.seed_from(options))
+    parameters = preset_parameters(dataset, options["preset"], **shared.settings_from(options))
+    with progress_bars() as progress:
+        untrained = Model.untrained(dataset, parameters)
+        model = trained(untrained, dataset, early_exit=False, progress=progress)
+        images = Workload(model, dataset, "infer").images[: options["images"]]
+        chosen = (options["variants"] or VARIANTS, options["jobs"] or JOBS[:2])
+        counts = count_kernels(model, images, *chosen, progress)
+    if options["as_json"]:
+        workload = {"dataset": dataset.info.name, "images": len(images), **asdict(parameters)}
+        print_json({"workload": workload, "counts": list(map(asdict, counts))})
+    else:
+        size = f"N={parameters.neurons}, T={parameters.timesteps}"
+        print_table(f"Per image of {dataset.info.name}, {size}", *counts_table(counts))
+
+
+def _list(options: shared.Options) -> None:
     from topspark.cli.output import print_json, progress_bars
-    from topspark.limits import require_memory
+    from topspark.model.parameters import checked_value
+    from topspark.profile.compiled import compile_kernels
     from topspark.profiling.resources import ToolError, disassemble
 
-    if not find_spec("numba_cuda"):
-        raise TopSparkError("This needs the cuda extra. In the checkout: pip install '.[cuda]'")
-    if simulating():
-        raise TopSparkError("The simulator compiles nothing. Unset NUMBA_ENABLE_CUDASIM.")
-    from topspark.profile.compiled import compile_kernels
-
-    require_memory(4 * neurons * inputs, "A network of this size", "Use fewer --neurons.")
+    neurons, inputs = checked_value("neurons", options["neurons"] or 400), options["inputs"]
     chosen = (options["variants"] or VARIANTS, options["names"], options["archs"])
     try:
         with progress_bars() as progress:

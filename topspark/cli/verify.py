@@ -17,26 +17,21 @@ def command(**options: Any) -> int:
 
     Spikes, potentials and traces are compared at every step, then weights, thetas and
     predictions, over --presentations images (default 24). --backend or --variant picks one to
-    compare. The exit status is 1 on any difference.
+    compare. With no GPU, the CUDA kernels run on the emulator. The exit status is 1 on any
+    difference or fault.
     """
     from dataclasses import asdict
 
-    from topspark.backends.compute import simulating
+    from topspark.backends.availability import simulating
     from topspark.cli.output import print_json, print_table, progress_bars, tell
     from topspark.model.parameters import checked_value
-    from topspark.verification import runnable_backends, standard_cases, verify
+    from topspark.verification import cuda_coverage, runnable_backends, standard_cases, verify
 
-    computes, skipped = runnable_backends()
-    chosen = shared.compute_from(options)
-    if chosen.backend != "auto" or chosen.variant:
-        ladder = [compute for compute in computes if compute.backend == chosen.backend == "cuda"]
-        computes, skipped = (ladder if ladder and not chosen.variant else [chosen]), []
+    computes, skipped = runnable_backends(shared.compute_from(options))
     settings = shared.settings_from(options)
     images = max(1, checked_value("presentations", settings.pop("presentations", 24)))
     cases = standard_cases(shared.dataset_from(options), options["preset"], images, **settings)
     tell(*(f"Skipped: {reason}" for reason in skipped))
-    if simulating():
-        tell("CUDA runs in Numba's simulator, so the networks and images are tiny.")
 
     checks = []
     with progress_bars() as progress:
@@ -45,13 +40,18 @@ def command(**options: Any) -> int:
             progress("verify", len(checks), len(cases) * len(computes))
     identical = not any(check.differences for check in checks)
     if options["as_json"]:
-        details = {"checks": [asdict(check) for check in checks], "skipped": skipped}
+        details: dict[str, Any] = {
+            "checks": [asdict(check) for check in checks],
+            "skipped": skipped,
+        }
+        details["cuda"] = cuda_coverage(computes)
         energy = {"joules": None, "energy_source": _NO_ENERGY}
         print_json({"identical": identical, "simulated": simulating(), **details, **energy})
     else:
         header = ["case", "back end", "spikes", "bits", "kernel time"]
         print_table("Against one CPU thread", header, map(_row, checks))
         click.echo(f"Energy source: {_NO_ENERGY}")
+        click.echo(cuda_coverage(computes))
     return 0 if identical else 1
 
 

@@ -5,6 +5,5 @@ docs/emulator.md says what is checked and what is counted.
 
 from topspark.emulator.arrays import EmulatedArray, Memory
 from topspark.emulator.program import COUNTS, Program
-from topspark.emulator.ptx import KernelFault
 
-__all__ = ["COUNTS", "EmulatedArray", "KernelFault", "Memory", "Program"]
+__all__ = ["COUNTS", "EmulatedArray", "Memory", "Program"]

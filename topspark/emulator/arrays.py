@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from topspark.emulator import memory
-from topspark.emulator.ptx import KernelFault
+from topspark.errors import KernelFault
 from topspark.kernels.arithmetic import Array
 
 _JUNK = 0xA5

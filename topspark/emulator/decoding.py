@@ -11,7 +11,8 @@ import numpy as np
 
 from topspark.emulator.memory import ANY_SPACE, GLOBAL, SHARED
 from topspark.emulator.operations import EQUAL, GREATER, LESS, NEAREST, TOWARD_ZERO, UNORDERED, Op
-from topspark.emulator.ptx import KernelFault, Listing, Statement
+from topspark.emulator.ptx import Listing, Statement
+from topspark.errors import KernelFault
 
 SPECIAL = ("%tid.x", "%laneid", "%ntid.x", "%ctaid.x", "%ctaid.y", "%nctaid.x", "%nctaid.y")
 UP, DOWN, BUTTERFLY, INDEXED = range(4)

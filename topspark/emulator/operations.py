@@ -12,7 +12,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 
 from topspark.kernels.cpu.compiler import stage
 
-Op = IntEnum(  # type: ignore[misc]
+Op = IntEnum(
     "Op",
     # One lane's arithmetic, which `evaluate` does.
     "MOV ADD SUB MUL MUL_HI MAD DIV REM MIN MAX ABS NEG AND OR XOR NOT SHL SHR SELP SETP "

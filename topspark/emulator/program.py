@@ -8,8 +8,9 @@ import numpy as np
 from topspark.emulator import memory, warps
 from topspark.emulator.arrays import Allocation, Memory
 from topspark.emulator.decoding import SPECIAL, Decoder
-from topspark.emulator.ptx import KernelFault, SourceLine, parse
+from topspark.emulator.ptx import SourceLine, parse
 from topspark.emulator.warps import WARP, Machine
+from topspark.errors import KernelFault
 
 COUNTS = ("warp_instructions", "critical_path", "barriers", "global_bytes")
 

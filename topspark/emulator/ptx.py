@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from topspark.errors import TopSparkError
+from topspark.errors import KernelFault
 
 SourceLine = tuple[str, int]
 
@@ -15,10 +15,6 @@ _TOKEN = re.compile(
 _STATEMENT = re.compile(r"(?:@(!?[%\w]+)\s+)?([\w.:]+)\s*(.*)", re.DOTALL)
 _OPERAND = re.compile(r"\{[^}]*\}|[^,\s][^,]*")
 _SHARED = re.compile(r"\.shared\s+\.align\s+(\d+)\s+\.b8\s+([$\w]+)\[(\d+)\]")
-
-
-class KernelFault(TopSparkError):
-    """A kernel did what a GPU forbids or leaves undefined, or what the emulator does not know."""
 
 
 class Statement(NamedTuple):

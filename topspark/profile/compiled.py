@@ -1,15 +1,21 @@
 """The compiled resources of the CUDA kernels that each variant launches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from functools import cache
 from typing import Any, NamedTuple
 
-from topspark.backends.compute import why_no_cuda
+import numpy as np
+
+from topspark.backends.availability import first_card, why_no_cuda
+from topspark.backends.cuda import CudaBackend
+from topspark.backends.devices import Device
+from topspark.backends.gpu import Gpu
 from topspark.backends.launch import Launch
-from topspark.backends.offline import compile_ptx, launches_of
+from topspark.backends.offline import compile_ptx, supported_capabilities
 from topspark.errors import TopSparkError
-from topspark.kernels.cuda.compiler import cuda
+from topspark.limits import require_memory
+from topspark.model import Network
+from topspark.model.parameters import Parameters
 from topspark.profiling.resources import ARCHITECTURES, Resources, assemble, occupancy
 from topspark.progress import Progress, no_progress
 
@@ -33,15 +39,45 @@ class Compiled(NamedTuple):
             **asdict(used),
             "threads_per_block": threads,
             "occupancy": occupancy(self.arch, threads, used.registers, used.shared_bytes),
-            "launched": as_launched(self.launch) if self.arch == card_architecture() else None,
+            "launched": Gpu().as_loaded(self.launch) if self.arch == card_architecture() else None,
         }
 
 
-@cache
 def card_architecture() -> str | None:
-    if why_no_cuda():
-        return None
-    return "sm_{}{}".format(*cuda.get_current_device().compute_capability)
+    card = None if why_no_cuda() else first_card()
+    return "sm_{}{}".format(*card.capability) if card else None
+
+
+class _Listener(Device):
+    """Notes launches down in place of running them."""
+
+    xp = np
+
+    def __init__(self) -> None:
+        self.launches: dict[str, Launch] = {}
+
+    def free_bytes(self) -> int:
+        return 2**40
+
+    def write(self, target: Any, values: Any) -> None:
+        pass
+
+    def starter(self, launch: Launch) -> Callable[..., None]:
+        self.launches[launch.name] = launch
+        return lambda *leading: None
+
+
+def launches_of(variant: str, neurons: int = 400, inputs: int = 784) -> list[Launch]:
+    """What the real host code launches to load, train and test a network of this size."""
+    require_memory(2 * neurons * inputs, "A network of this size", "Use fewer --neurons.")
+    listener = _Listener()
+    weights, thetas = np.zeros((neurons, inputs), np.float32), np.zeros(neurons, np.float32)
+    network = Network(Parameters(neurons=neurons).scaled(), weights, thetas)
+    engine = CudaBackend(variant, device=listener).load([network])
+    images = np.zeros((2, inputs), np.uint8)
+    engine.train(images, np.arange(2)[None], 0)
+    engine.infer(images, None)
+    return list(listener.launches.values())
 
 
 def compile_kernels(
@@ -55,6 +91,8 @@ def compile_kernels(
     """With no names, every kernel; with no architectures, the usual three and this card's."""
     if unknown := [arch for arch in architectures if arch not in ARCHITECTURES]:
         raise TopSparkError(f"--arch takes {', '.join(ARCHITECTURES)}, not {unknown[0]!r}.")
+    if "sm_70" in architectures and (7, 0) not in supported_capabilities():
+        raise TopSparkError("CUDA 13 does not compile for sm_70. The cuda12 extra does.")
     usual = {*_USUAL_ARCHITECTURES, card_architecture()}
     architectures = architectures or [arch for arch in ARCHITECTURES if arch in usual]
     launches = [(v, launch) for v in variants for launch in launches_of(v, neurons, inputs)]
@@ -73,15 +111,3 @@ def compile_kernels(
             compiled.append(Compiled(launch, variant, arch, *built[launch.kernel, arch]))
             progress("compile", len(compiled), len(architectures) * len(launches))
     return compiled
-
-
-def as_launched(launch: Launch) -> dict[str, Any]:
-    """The driver's own figures for the code that it loads on this card."""
-    loaded, card = launch.kernel.compile(launch.types()), cuda.get_current_device()
-    blocks = loaded.max_cooperative_grid_blocks(launch.threads) // card.MULTIPROCESSOR_COUNT
-    return {
-        "registers": int(loaded.regs_per_thread),
-        "shared_bytes": int(loaded.shared_mem_per_block),
-        "local_bytes": int(loaded.local_mem_per_thread),
-        "occupancy": blocks * launch.threads / card.MAX_THREADS_PER_MULTIPROCESSOR,
-    }

@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from topspark.backends.compute import Compute, missing_backends
+from topspark.backends.availability import missing_backends
+from topspark.backends.compute import Compute
 from topspark.backends.protocol import Backend
 from topspark.errors import TopSparkError
 from topspark.names import VARIANTS

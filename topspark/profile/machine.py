@@ -11,7 +11,7 @@ import psutil
 from llvmlite.binding import get_host_cpu_name
 
 from topspark import __version__
-from topspark.backends.compute import usable_cores
+from topspark.backends.availability import usable_cores
 from topspark.backends.protocol import Backend
 
 _PACKAGES = ("numpy", "numba", "llvmlite", "numba-cuda", "cupy-cuda13x", "nvidia-ml-py", "torch")

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
-from topspark.backends.compute import Compute, usable_cores
+from topspark.backends.availability import usable_cores
+from topspark.backends.compute import Compute
 from topspark.sweep.validation import SweepData
 from topspark.sweep.work import Batch, Finished, WorkerSetup, perform
 

@@ -112,7 +112,7 @@ def script_cupy(monkeypatch):
 
 def script_card(monkeypatch, **script):
     """Make the cuda back end run its real host code on the scripted card. Returns the stream."""
-    from topspark.backends import compute, cuda, devices
+    from topspark.backends import availability, compute, cuda, devices
 
     stream = script_cupy(monkeypatch)
     script_nvml(monkeypatch, **script)
@@ -120,10 +120,9 @@ def script_card(monkeypatch, **script):
     class Card(devices.Device):
         xp = SimpleNamespace(**vars(np) | {"empty": np.zeros})  # No kernel fills in the answers.
         why_untimed, bus_id, card_name = None, BUS_ID, "Scripted card"
-        warp, max_threads = devices.Gpu.warp, devices.Gpu.max_threads
+        multiprocessors = 1
 
         def __init__(self):
-            super().__init__()
             self.card, self.stream = sys.modules["cupy"].cuda.Device(), stream
 
         @contextmanager
@@ -131,16 +130,20 @@ def script_card(monkeypatch, **script):
             yield
             stream.synchronize()
 
-        def bind(self, launch):
+        def wait(self):
+            stream.synchronize()
+
+        def write(self, target, values):
+            target[...] = values
+
+        def starter(self, launch):
             def start(*leading):
-                if self._captured is not None:
-                    self._captured.append(start)
-                else:
-                    stream.log.append((launch.name, *stream.ranges))
-                    stream.run_kernel(KERNEL_SECONDS)
+                stream.log.append((launch.name, *stream.ranges))
+                stream.run_kernel(KERNEL_SECONDS)
 
             return start
 
-    monkeypatch.setattr(cuda, "default_device", Card)
-    monkeypatch.setattr(compute, "why_no_cuda", lambda: None)
+    monkeypatch.setattr(cuda, "Gpu", Card)
+    for module in (availability, compute):
+        monkeypatch.setattr(module, "why_no_cuda", lambda: None)
     return stream

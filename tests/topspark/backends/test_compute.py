@@ -1,36 +1,19 @@
-"""The choice that `auto` makes, with scripted back ends in place of hardware."""
-
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from topspark.backends import compute
-from topspark.backends.compute import Compute, Job
+from topspark.backends.compute import Job
 
 ON_HOST = np.zeros((4, 3), np.uint8)
 
 
-@pytest.mark.parametrize(
-    ("gpu", "images", "seconds", "expected"),
-    [
-        (False, ON_HOST, {}, "cpu"),
-        (True, ON_HOST, {"cpu": 0.5}, "cpu"),
-        (True, ON_HOST, {"cpu": 60, "cuda": 90}, "cpu"),
-        (True, ON_HOST, {"cpu": 60, "cuda": 2}, "cuda"),
-        (True, SimpleNamespace(on="a GPU"), {}, "cuda"),
-    ],
-)
-def test_auto_takes_the_faster(monkeypatch, gpu, images, seconds, expected):
-    monkeypatch.setattr(compute, "why_no_cuda", lambda: None if gpu else "no driver")
-    monkeypatch.setattr(Compute, "_open", lambda self, name: name)
-    monkeypatch.setattr(compute, "expected_seconds", lambda name, job: seconds[name])
-    assert Compute().open(Job(None, images, 1000)) == expected
-
-
 def test_a_trial_is_scaled_to_the_whole_job(monkeypatch):
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(compute, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(
+        "topspark.profiling.noise.time", SimpleNamespace(perf_counter=lambda: clock.now)
+    )
 
     def take(seconds):
         clock.now += seconds
@@ -44,3 +27,10 @@ def test_a_trial_is_scaled_to_the_whole_job(monkeypatch):
         120
     )
     assert clock.now < 1
+
+
+@pytest.mark.parametrize(("missing", "advice"), [("find_spec", "[cuda]"), ("first_card", "driver")])
+def test_cuda_says_what_to_install(cli, model_file, monkeypatch, missing, advice):
+    monkeypatch.setattr(f"topspark.backends.availability.{missing}", lambda *_: None)
+    outcome = cli("infer", model_file, "--backend", "cuda")
+    assert (outcome.status, advice in outcome.err) == (2, True)

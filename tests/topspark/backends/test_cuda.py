@@ -1,8 +1,4 @@
-"""The real kernels and their host code, on a GPU or in the simulator.
-
-Numba chooses the simulator when it is imported, so without a GPU this file runs itself again in
-a process of its own.
-"""
+"""The compiled kernels and their host code, on a GPU or else on the emulator."""
 
 import os
 import subprocess
@@ -14,7 +10,7 @@ from cases import TUNED_WAYS, any_settings, make_case, spikes_in
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from topspark.backends.compute import simulating, why_no_cuda
+from topspark.backends.availability import why_no_cuda
 from topspark.backends.pytorch import TorchBackend
 from topspark.model.presets import preset_parameters
 from topspark.names import VARIANTS
@@ -22,123 +18,103 @@ from topspark.verification import case_from, differences, observe
 
 pytest.importorskip("numba_cuda")
 REFERENCE = TorchBackend(1, device="cpu")
-in_simulator = pytest.mark.skipif(not simulating(), reason="runs in the simulator's process")
 
 
 def backend(variant, device=None, **tuning):
     from topspark.backends.cuda import CudaBackend
+    from topspark.backends.emulated import Emulator
 
-    made = CudaBackend(variant, device=device)
+    made = CudaBackend(variant, device=device or (Emulator() if why_no_cuda() else None))
     made.tuning = made.tuning._replace(**tuning)
     return made
 
 
-@pytest.mark.skipif(simulating() or not why_no_cuda(), reason="CUDA runs in this process")
-def test_in_the_simulator():
+def test_the_source_still_runs_in_numba_s_simulator():
+    command = [sys.executable, "-m", "topspark", "verify", "--backend", "cuda", "--preset", "paper"]
     run = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", __file__],
+        [*command, "--presentations", "2"],
         env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"},
         capture_output=True,
         text=True,
     )
     assert run.returncode == 0, run.stdout + run.stderr
-    assert " passed" in run.stdout
+    assert run.stdout.count("same") == 2 * len(VARIANTS)
 
 
-class TestKernels:
-    __test__ = not why_no_cuda()
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    ("rule", "ways"), [("stdp1", {}), ("stdp2", {}), ("stdp1", TUNED_WAYS)], ids=str
+)
+def test_equal_the_reference_over_several_blocks(variant, rule, ways):
+    case = make_case(141, 40, 4, timesteps=6, rule=rule, **ways)
+    expected = observe(REFERENCE, case)
+    assert spikes_in(expected) >= 4
+    assert expected["early exit steps"].min() < 6
+    assert differences(expected, observe(backend(variant, threads=32, lanes=3), case)) == []
 
-    @pytest.mark.parametrize("variant", VARIANTS)
-    @pytest.mark.parametrize(
-        ("rule", "ways"), [("stdp1", {}), ("stdp2", {}), ("stdp1", TUNED_WAYS)], ids=str
-    )
-    def test_equal_the_reference_over_several_blocks(self, variant, rule, ways):
-        case = make_case(13, 11, 4, timesteps=6, rule=rule, **ways)
-        expected = observe(REFERENCE, case)
-        assert spikes_in(expected) >= 4
-        assert expected["early exit steps"].min() < 6
-        assert differences(expected, observe(backend(variant, threads=2, lanes=3), case)) == []
 
-    @pytest.mark.parametrize("variant", ["fused", "persistent"])
-    def test_stdp2_updates_at_every_hundredth_step(self, variant):
-        case = make_case(6, 5, 1, timesteps=103, rule="stdp2", potentiation=0.05)
-        expected = observe(REFERENCE, case)
-        assert np.bincount(expected["training winners"].ravel() + 1)[1:].max() > 10
-        assert differences(expected, observe(backend(variant, threads=1), case)) == []
+@pytest.mark.parametrize("variant", ["fused", "persistent"])
+def test_stdp2_updates_at_every_hundredth_step(variant):
+    case = make_case(6, 5, 1, timesteps=103, rule="stdp2", potentiation=0.05)
+    expected = observe(REFERENCE, case)
+    assert np.bincount(expected["training winners"].ravel() + 1)[1:].max() > 10
+    assert differences(expected, observe(backend(variant), case)) == []
 
-    @settings(max_examples=24)
-    @given(st.sampled_from(VARIANTS), st.integers(1, 10), st.integers(1, 12), any_settings(6))
-    def test_equal_the_reference_for_any_parameters(self, variant, neurons, inputs, chosen):
-        case = make_case(neurons, inputs, 2, **chosen)
-        actual = observe(backend(variant, threads=1 + inputs % 2), case)
-        assert differences(observe(REFERENCE, case), actual) == []
 
-    @pytest.mark.parametrize(
-        "tuning",
-        [{"threads": 1, "lanes": 1}, {"threads": 5}, {"shared_bytes": 0}, {"shared_bytes": 300}],
-        ids=str,
-    )
-    def test_results_do_not_depend_on_the_launch(self, tuning):
-        case = make_case(10, 9, 3, timesteps=5)
-        actual = observe(backend("persistent", **tuning), case)
-        assert differences(observe(REFERENCE, case), actual) == []
+@settings(max_examples=24)
+@given(st.sampled_from(VARIANTS), st.integers(1, 10), st.integers(1, 12), any_settings(6))
+def test_equal_the_reference_for_any_parameters(variant, neurons, inputs, chosen):
+    case = make_case(neurons, inputs, 2, **chosen)
+    actual = observe(backend(variant, threads=32 + 32 * (inputs % 2)), case)
+    assert differences(observe(REFERENCE, case), actual) == []
 
-    @pytest.mark.parametrize("variant", ["graph", "persistent"])
-    def test_networks_with_other_settings_share_a_launch(self, variant):
-        networks = [{}, {"rule": "stdp2", "timesteps": 7}, {"seed": 5, "timesteps": 3} | TUNED_WAYS]
-        case = make_case(6, 9, 2, networks, timesteps=5)
-        assert differences(observe(REFERENCE, case), observe(backend(variant), case)) == []
 
-    def test_data_larger_than_free_memory_goes_in_chunks(self, monkeypatch):
-        case, small = make_case(6, 9, 5, timesteps=4), backend("persistent")
-        launched, bind = [], small.device.bind
-        monkeypatch.setattr(small.device, "free_bytes", lambda: 1200)
-        monkeypatch.setattr(small.device, "bind", lambda it: launched.append(it.name) or bind(it))
-        assert differences(observe(REFERENCE, case), observe(small, case)) == []
-        assert launched.count("train_persistent") > 1
-        assert launched.count("infer_persistent") > 3
+@pytest.mark.parametrize(
+    "tuning",
+    [{"threads": 32, "lanes": 1}, {"threads": 96}, {"shared_bytes": 0}, {"shared_bytes": 300}],
+    ids=str,
+)
+def test_results_do_not_depend_on_the_launch(tuning):
+    case = make_case(10, 9, 3, timesteps=5)
+    actual = observe(backend("persistent", **tuning), case)
+    assert differences(observe(REFERENCE, case), actual) == []
 
-    def test_retuning_equals_loading_afresh(self):
-        case, other = make_case(6, 9, 2, timesteps=4), make_case(6, 9, 2, timesteps=7)
-        retuned = other.networks[0]._replace(thetas=np.arange(6, dtype=np.float32))
-        engine = backend("persistent").load(case.networks)
-        engine.retune(retuned.parameters, retuned.thetas)
-        expected = REFERENCE.load([retuned]).infer(case.images, None)
-        assert np.array_equal(engine.infer(case.images, None), expected)
 
-    @in_simulator
-    @pytest.mark.parametrize("variant", ["unfused", "fused", "persistent"])
-    @pytest.mark.parametrize("rule", ["stdp1", "stdp2"])
-    def test_have_no_races_and_meet_the_same_barriers(self, variant, rule):
-        from races import RaceCheckingDevice
+@pytest.mark.parametrize("variant", ["graph", "persistent"])
+def test_networks_with_other_settings_share_a_launch(variant):
+    networks = [{}, {"rule": "stdp2", "timesteps": 7}, {"seed": 5, "timesteps": 3} | TUNED_WAYS]
+    case = make_case(6, 9, 2, networks, timesteps=5)
+    assert differences(observe(REFERENCE, case), observe(backend(variant), case)) == []
 
-        case, device = make_case(14, 9, 4, timesteps=5, rule=rule), RaceCheckingDevice()
-        actual = observe(backend(variant, device, threads=2, lanes=2), case)
-        assert differences(observe(REFERENCE, case), actual) == []
-        assert device.races == set()
 
-    @in_simulator
-    @pytest.mark.parametrize("with_barrier", [False, True])
-    def test_the_race_detector_sees_a_missing_barrier(self, with_barrier):
-        from races import RaceCheckingDevice
+def test_data_larger_than_free_memory_goes_in_chunks(monkeypatch):
+    case, small = make_case(6, 9, 5, timesteps=4), backend("persistent")
+    launched, bind = [], small.device.bind
+    monkeypatch.setattr(small.device, "free_bytes", lambda: 1200)
+    monkeypatch.setattr(small.device, "bind", lambda it: launched.append(it.name) or bind(it))
+    assert differences(observe(REFERENCE, case), observe(small, case)) == []
+    assert launched.count("train_persistent") > 1
+    assert launched.count("infer_persistent") > 3
 
-        from topspark.backends.devices import cuda
-        from topspark.backends.launch import Launch
 
-        @cuda.jit
-        def swap(arrays):
-            from numba.cuda.simulator.kernel import _get_kernel_context
+def test_retuning_equals_loading_afresh():
+    case, other = make_case(6, 9, 2, timesteps=4), make_case(6, 9, 2, timesteps=7)
+    retuned = other.networks[0]._replace(thetas=np.arange(6, dtype=np.float32))
+    engine = backend("persistent").load(case.networks)
+    engine.retune(retuned.parameters, retuned.thetas)
+    expected = REFERENCE.load([retuned]).infer(case.images, None)
+    assert np.array_equal(engine.infer(case.images, None), expected)
 
-            block = _get_kernel_context()
-            other = arrays[0][1 - block.threadIdx.x]
-            if with_barrier:
-                block.syncthreads()
-            arrays[0][block.threadIdx.x] = other
 
-        device = RaceCheckingDevice()
-        with device.working():
-            device.bind(Launch(swap, (1, 1), 2, ((np.arange(2),),)))()
-        assert device.races == (set() if with_barrier else {"write in swap against read in swap"})
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_the_main_job_ends_on_the_cpu_s_state(cli, tmp_path, variant):
+    job = ("train", "--presentations", 20, "--label-size", 20, "--test-size", 20, "--json")
+    cpu = cli(*job, "--out", tmp_path / "a", "--backend", "cpu").json
+    emulated = ("--backend", "emulator", "--variant", variant, "--watts", 5)
+    found = cli(*job, "--out", tmp_path / "b", *emulated).json
+    assert (found["state_sha256"], found["accuracy"]) == (cpu["state_sha256"], cpu["accuracy"])
+    assert (found["backend"], found["kernels"], found["joules"]) == ("emulator", [], None)
+    assert found["train_images_per_s"] is found["infer_images_per_s"] is None
 
 
 @pytest.mark.gpu

@@ -1,5 +1,6 @@
 """We pack kernel parameters ourselves, so they must stay what Numba would have packed."""
 
+import struct
 from types import SimpleNamespace
 
 import pytest
@@ -22,7 +23,7 @@ def as_on_a_gpu(array):
 def test_parameters_follow_numba_s_convention(variant, monkeypatch):
     from numba.cuda import dispatcher
 
-    from topspark.backends.offline import launches_of
+    from topspark.profile.compiled import launches_of
 
     monkeypatch.setattr(dispatcher, "wrap_arg", lambda value: value)
     packer = object.__new__(dispatcher._Kernel)
@@ -32,4 +33,6 @@ def test_parameters_follow_numba_s_convention(variant, monkeypatch):
         for kind, value in zip(launch.types(), arguments, strict=True):
             packer._prepare_args(kind, value, 0, [], expected)
         assert len(expected) > 40
-        assert list(map(repr, kernel_parameters(arguments))) == list(map(repr, expected))
+        assert kernel_parameters(arguments) == [
+            struct.pack("q", value) if type(value) is int else bytes(value) for value in expected
+        ]

@@ -1,0 +1,67 @@
+"""Every barrier in the kernels' source is needed: without it, the emulator finds a fault."""
+
+import re
+from pathlib import Path
+
+import pytest
+from cases import make_case
+
+from topspark.errors import KernelFault
+from topspark.names import VARIANTS
+from topspark.verification import observe
+
+pytest.importorskip("numba_cuda")
+from topspark.backends.cuda import CudaBackend
+from topspark.backends.emulated import Emulator
+from topspark.emulator.operations import Op
+from topspark.kernels import cuda
+
+BARRIERS = [
+    (str(file), number)
+    for file in sorted(Path(cuda.__file__).parent.rglob("*.py"))
+    for number, line in enumerate(file.read_text().splitlines(), 1)
+    if re.search(r"cuda\.syncthreads\(\)", line)
+]
+CASES = [make_case(141, 40, 4, timesteps=6, rule=rule, theta_plus=2) for rule in ("stdp1", "stdp2")]
+
+
+class Without(Emulator):
+    def __init__(self, line):
+        super().__init__()
+        self.line = line
+
+    def starter(self, launch):
+        start, program = super().starter(launch), self.program(launch)
+        statements = program.listing.statements
+        barriers = [
+            k for k in (program.code["op"] == Op.BARRIER).nonzero()[0]
+            if statements[k].lines[0] == self.line
+        ]  # fmt: skip
+
+        def start_without(*leading):
+            program.code["op"][barriers] = Op.PREFETCH  # Which does nothing.
+            try:
+                start(*leading)
+            finally:
+                program.code["op"][barriers] = Op.BARRIER
+
+        return start_without
+
+
+def run_everything(device):
+    for case in CASES:
+        for variant in reversed(VARIANTS):
+            backend = CudaBackend(variant, 1, device)
+            backend.tuning = backend.tuning._replace(threads=64)
+            observe(backend, case)
+
+
+def test_the_kernels_have_no_fault_with_all_their_barriers():
+    run_everything(device := Without(None))
+    assert device.launches.total() > len(BARRIERS) > 10
+
+
+@pytest.mark.parametrize("line", BARRIERS, ids=lambda line: f"{Path(line[0]).name}:{line[1]}")
+def test_a_missing_barrier_is_found(line):
+    with pytest.raises(KernelFault):
+        run_everything(Without(line))
