@@ -1,12 +1,12 @@
-"""Runs an exported NIR graph in Norse, and prints the test accuracy that it keeps.
+"""Runs an exported NIR graph in another simulator, and prints the test accuracy that it keeps.
 
-Usage: python scripts/nir_accuracy.py MODEL.nir DATASET  (after `pip install norse`)
+Usage: python scripts/nir_accuracy.py MODEL.nir DATASET [norse|snntorch]
+It needs `pip install norse`, or `pip install snntorch nirtorch`.
 """
 
 import sys
 
 import nir
-import norse.torch
 import torch
 
 from topspark import load_dataset
@@ -24,14 +24,27 @@ def input_spikes(images: torch.Tensor, settings: dict) -> torch.Tensor:
     return (torch.rand(len(steps), *chance.shape) < chance).float()
 
 
-def main() -> None:
-    graph, test = nir.read(sys.argv[1]), load_dataset(sys.argv[2]).test
-    network = norse.torch.from_nir(graph, dt=graph.metadata["dt"])
+def loaded(graph: nir.NIRGraph, simulator: str) -> torch.nn.Module:
+    if simulator == "snntorch":
+        from snntorch.import_nir import import_from_nir
+
+        return import_from_nir(graph)
+    import norse.torch
+
+    return norse.torch.from_nir(graph, dt=graph.metadata["dt"])
+
+
+def main(path: str, dataset: str, simulator: str = "norse") -> None:
+    graph, test = nir.read(path), load_dataset(dataset).test
+    network = loaded(graph, simulator)
     torch.manual_seed(0)
     right = 0
     for images, labels in zip(
         torch.tensor(test.images).split(500), torch.tensor(test.labels).split(500), strict=True
     ):
+        for module in network.modules():
+            if hasattr(module, "reset_mem"):  # snnTorch keeps potentials in the neurons.
+                module.reset_mem()
         state, votes = None, torch.zeros(())
         for spikes in input_spikes(images, graph.metadata):
             output, state = network(spikes, state)
@@ -41,4 +54,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""The model as a NIR graph, for other simulators. docs/models.md says what is lost."""
+"""The model as a NIR graph, for other simulators. docs/model-files.md says what is lost."""
 
 import json
 from itertools import pairwise
@@ -13,7 +13,9 @@ from topspark.files import Kind, replacing
 from topspark.limits import require_memory
 from topspark.model import Model
 
-STEP_SECONDS = 1e-3
+# snnTorch takes every graph to have this step. Ours counts as 1 ms, so times and rates are scaled.
+STEP_SECONDS = 1e-4
+_OWN_STEP_SECONDS = 1e-3
 
 
 def _is_export(path: Path) -> bool:
@@ -27,14 +29,14 @@ EXPORT = Kind("a NIR export of TopSpark's", _is_export)
 
 
 def nir_graph(model: Model) -> nir.NIRGraph:
-    """Input spikes go in and class votes come out. Sum the votes over T steps of 1 ms."""
+    """Input spikes go in and class votes come out. Sum the votes over T steps."""
     if model.statistics is None:
         raise TopSparkError(
             "The model has no labels yet. Finish it with `topspark train --resume`."
         )
     p, weights, thetas = model.network()
     neurons, inputs = weights.shape
-    require_memory(12 * neurons**2, "NIR's dense inhibition matrix", "Export a smaller network.")
+    require_memory(16 * neurons**2, "NIR's dense inhibition matrix", "Export a smaller network.")
     readout = model.statistics.readout(p.readout)
 
     def for_each_neuron(value: float | np.float32) -> np.ndarray:
@@ -43,30 +45,38 @@ def nir_graph(model: Model) -> nir.NIRGraph:
     # With this tau, one Euler step leaks as ours does. It also divides the input by as much,
     # which the weights make up for and not r, since some readers ignore r.
     steps_of_memory = np.float32(-1 / np.expm1(-1 / p.tau_membrane))
-    inhibition = np.full((neurons, neurons), -p.inhibition * steps_of_memory, np.float32)
+    # Potentials count from rest, since simulators start their neurons at zero.
+    thresholds = thetas + np.float32(p.v_threshold - p.v_rest)
+    # snnTorch wants one threshold. Scaling a neuron's potential to it changes none of its spikes.
+    scales = for_each_neuron(1)
+    if thresholds.min() > 0:
+        scales, thresholds = thresholds.min() / thresholds, for_each_neuron(thresholds.min())
+    gains = (scales * steps_of_memory)[:, None]
+    inhibition = np.repeat(-p.inhibition * gains, neurons, axis=1)
     np.fill_diagonal(inhibition, 0)
     nodes = {
         "input": nir.Input(np.array([inputs])),
-        "synapses": nir.Linear(weights * steps_of_memory),
-        # Potentials count from rest, since simulators start their neurons at zero.
+        "synapses": nir.Linear(weights * gains),
         "neurons": nir.LIF(
             tau=for_each_neuron(steps_of_memory * STEP_SECONDS),
             r=for_each_neuron(1),
             v_leak=for_each_neuron(0),
-            v_threshold=thetas + np.float32(p.v_threshold - p.v_rest),
-            v_reset=for_each_neuron(p.v_reset - p.v_rest),
+            v_threshold=thresholds,
+            v_reset=scales * np.float32(p.v_reset - p.v_rest),
         ),
+        # snnTorch rewires a loop of only two nodes, and sends the input through the inhibition.
+        "relay": nir.Linear(np.eye(neurons, dtype=np.float32)),
         "inhibition": nir.Linear(inhibition),
         "votes": nir.Linear((readout.votes / readout.divisors).T.astype(np.float32)),
         "output": nir.Output(np.array([len(readout.divisors)])),
     }
-    path = ["input", "synapses", "neurons", "inhibition", "neurons", "votes", "output"]
+    path = ["input", "synapses", "neurons", "relay", "inhibition", "neurons", "votes", "output"]
     metadata = {
         "dt": STEP_SECONDS,
         "timesteps": p.timesteps,
         "input_scale": model.data.scale,
         "input_norm": p.input_norm,
-        "max_rate": p.max_rate,
+        "max_rate": p.max_rate * (_OWN_STEP_SECONDS / STEP_SECONDS),
         "spacing": p.spacing,
         "classes": json.dumps(model.data.classes),
     }
@@ -74,6 +84,5 @@ def nir_graph(model: Model) -> nir.NIRGraph:
 
 
 def export_nir(model: Model, path: str | Path) -> None:
-    graph = nir_graph(model)
     with replacing(path, EXPORT) as scratch:
-        nir.write(scratch, graph)
+        nir.write(scratch, nir_graph(model))
