@@ -19,15 +19,16 @@ MAX_DATA_BYTES = 16 * 2**30
 
 def require_memory(needed_bytes: int, what: str, way_out: str) -> None:
     """Refuse a job that would not fit the memory that is free now."""
-    available = max(0, min(psutil.virtual_memory().available, _left_under_ulimit()))
-    if needed_bytes > available:
+    free, allowed = psutil.virtual_memory().available, max(0, left_under_ulimit())
+    if needed_bytes > min(free, allowed):
         raise TopSparkError(
-            f"{what} needs {needed_bytes / 2**30:.1f} GiB of memory and "
-            f"{available / 2**30:.1f} GiB is free. {way_out}"
+            f"{what} needs {needed_bytes / 2**30:.2f} GiB of memory and "
+            f"{min(free, allowed) / 2**30:.2f} GiB is free"
+            f"{' under `ulimit -v`' if allowed < free else ''}. {way_out}"
         )
 
 
-def _left_under_ulimit() -> float:
+def left_under_ulimit() -> float:
     """Bytes of address space that `ulimit -v` still allows, on systems that enforce it."""
     if not hasattr(psutil, "RLIMIT_AS"):
         return math.inf

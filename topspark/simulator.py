@@ -27,6 +27,8 @@ Images = Any
 
 # Synapses times steps in the first piece of a long call: milliseconds on one core.
 _FIRST_INFERENCE, _FIRST_LEARNING = 2**32, 2**28
+# Libraries that load with the kernels hang or abort if they find no address space.
+_LIBRARY_BYTES = 2**27
 
 _simulators: "WeakSet[Simulator]" = WeakSet()
 
@@ -221,6 +223,7 @@ class Simulator:
 
     def _open(self, job: Job | None) -> Backend:
         if self._backend is None:
+            require_memory(_LIBRARY_BYTES, "Loading the kernels", "Use fewer --neurons.")
             compute = self._compute
             self._backend = compute.open(job) if isinstance(compute, Compute) else compute
         return self._backend

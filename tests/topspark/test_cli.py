@@ -238,6 +238,13 @@ for words in (
     assert (folder / "é.nir").exists()
 
 
+def test_the_reason_for_auto_s_choice_is_told_once(cli, model_file, monkeypatch):
+    monkeypatch.setattr("topspark.backends.cpu.CpuBackend.notes", ("The GPU is busy.",))
+    for arguments in (("infer", model_file), ("run", *SMALL)):
+        outcome = cli(*arguments, *CPU)
+        assert (outcome.err.count("GPU is busy"), outcome.out.count("GPU is busy")) == (1, 0)
+
+
 def test_memory_that_runs_out_gets_a_message(cli, model_file, monkeypatch):
     monkeypatch.setattr(Simulator, "prepare", lambda *_, **__: np.empty(2**60, np.uint8))
     outcome = cli("infer", model_file)
@@ -245,15 +252,17 @@ def test_memory_that_runs_out_gets_a_message(cli, model_file, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="others do not enforce ulimit -v")
-def test_a_network_past_the_ulimit_is_refused(cli, tmp_path):
+@pytest.mark.parametrize(("room", "message"), [(2**28, "Starting"), (2**30 * 3 // 4, "A network")])
+def test_a_job_past_the_ulimit_is_refused(cli, tmp_path, monkeypatch, room, message):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     process = psutil.Process()
     limits = process.rlimit(psutil.RLIMIT_AS)
-    process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 2**29, limits[1]))
+    process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + room, limits[1]))
     try:
         outcome = cli("train", "--out", tmp_path / "m", "--neurons", 60_000, "--presentations", 0)
     finally:
         process.rlimit(psutil.RLIMIT_AS, limits)
-    assert (outcome.status, "needs 0.8 GiB" in outcome.err) == (2, True)
+    assert (outcome.status, message in outcome.err, "ulimit -v" in outcome.err) == (2, True, True)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -5,6 +5,8 @@ Commands import NumPy and the rest inside their functions, so that `--help` answ
 
 import importlib
 import io
+import math
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -13,12 +15,14 @@ import click
 
 from topspark import __version__
 from topspark.errors import TopSparkError
+from topspark.limits import left_under_ulimit, require_memory
 
 COMMANDS = (
     *("run", "train", "infer", "verify"),
     *("kernels", "profile", "compare", "bench"),
     *("sweep", "select", "adapt", "export"),
 )
+_STARTING_BYTES = 400 * 2**20
 
 
 class _Commands(click.Group):
@@ -35,6 +39,10 @@ class _Commands(click.Group):
 @click.version_option(__version__)
 def topspark() -> None:
     """Train, test and profile spiking networks that learn by STDP. Start with `topspark run`."""
+    if left_under_ulimit() < math.inf:
+        # We multiply no matrices, yet NumPy and SciPy would each map 40 MB for every core.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        require_memory(_STARTING_BYTES, "Starting TopSpark", "Allow it more.")
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -7,7 +7,7 @@ import click
 from topspark.backends.energy import STATED
 from topspark.cli.output import print_json, print_table, tell
 from topspark.jobs import Result, gains
-from topspark.report.units import figure
+from topspark.report.units import figure, readable
 
 
 def _microseconds(rate: float | None) -> str:
@@ -39,7 +39,7 @@ _GAINS = ("training time", "inference time", "training energy", "inference energ
 
 
 def report(title: str, result: Result, as_json: bool, **more_json: object) -> None:
-    tell(*(f"warning: {warning}" for warning in result.warnings))
+    tell(*result.notes, *(f"warning: {warning}" for warning in result.warnings))
     if as_json:
         print_json(result.to_json() | more_json)
     else:
@@ -47,6 +47,7 @@ def report(title: str, result: Result, as_json: bool, **more_json: object) -> No
 
 
 def report_comparison(title: str, results: Mapping[str, Result], as_json: bool) -> None:
+    tell(*dict.fromkeys(note for result in results.values() for note in result.notes))
     for name, result in results.items():
         tell(*(f"warning ({name}): {warning}" for warning in result.warnings))
     saved = {name: gains(result, results["baseline"]) for name, result in results.items()}
@@ -92,7 +93,7 @@ def _times(gain: float) -> str:
 
 def _print_known(title: str, results: Mapping[str, Result], rows: list[list[str]]) -> None:
     if known := [row for row in rows if set(row[1:]) != {"-"}]:
-        print_table(title, ["", *results], known)
+        print_table(readable(title), ["", *results], known)
 
 
 def _print_results(title: str, results: Mapping[str, Result]) -> None:

@@ -38,6 +38,7 @@ class Result:
     label_seconds: float | None = None
     train_joules: float | None = None
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # Why `auto` chose as it did.
     predictions: Array = field(default_factory=lambda: np.zeros(0, np.int32), repr=False)
 
     def to_json(self) -> dict[str, Any]:
@@ -85,5 +86,6 @@ def evaluate(
         infer_joules=energy.joules,
         joules=energy.joules,
         energy_source=energy.source,
+        notes=list(backend.notes),
         predictions=responses.predictions,
     )

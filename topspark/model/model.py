@@ -15,8 +15,8 @@ from topspark.model.frozen import frozen
 from topspark.model.parameters import Parameters
 from topspark.model.readout import ClassStatistics
 
-# The model, an engine's float and 16-bit copies, and a copy on its way to a file.
-_BYTES_PER_SYNAPSE = 18
+# The model, an engine's float and 16-bit copies, the trained model, and three on the way to a file.
+_BYTES_PER_SYNAPSE = 26
 
 
 class Network(NamedTuple):
