@@ -1,13 +1,13 @@
 """A fixed loop, timed beside the work, which shows whether the machine's load moved the times."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import cpu_ceilings, gpu_ceilings
 from .noise import Summary, summarise, timed
 
+UNRELIABLE = "unreliable"
 MOST_CHANGE = 0.1
 _MOST_WAITING = 0.25
 # Some milliseconds, so that the loop meets the scheduler as the work does. With another number,
@@ -18,13 +18,18 @@ _PASSES = 10_000
 @dataclass(frozen=True)
 class Load:
     reference: dict[str, Summary]  # The loop's seconds, on the `cpu` and any `gpu`.
-    change: float  # How far they moved during the measurement, as a share.
+    change: float  # Their largest spread.
     waiting: float  # The share of the time in which the loop's threads had no core.
     reliable: bool
 
+    def matches(self, other: "Load") -> bool:
+        """Whether figures measured under the two may be set against each other."""
+        shifts = (shift_between(own, other.reference[k]) for k, own in self.reference.items())
+        return self.reliable and other.reliable and max(shifts) <= MOST_CHANGE
+
 
 class LoadGauge:
-    """Call `sample` in turns with the work, and `load` at the end."""
+    """Call `sample` in turns with the work, and then `load`, which starts afresh."""
 
     def __init__(self, threads: int, *, gpu: bool) -> None:
         self._loops: dict[str, Callable[[int], object]] = {
@@ -35,23 +40,20 @@ class LoadGauge:
         for loop in self._loops.values():
             loop(_PASSES)  # Compiles, and starts the threads.
         self._threads, self._running = threads, list[float]()
-        self._times = {name: defaultdict[str, list[float]](list) for name in self._loops}
+        self._times: dict[str, list[float]] = {}
 
-    def sample(self, phase: str, times: int = 1) -> None:
-        """The first phase is the work's, and the others are those of what it is set against."""
+    def sample(self, times: int = 1) -> None:
         for name, loop in [*self._loops.items()] * times:
             start = time.process_time()
-            self._times[name][phase].append(seconds := timed(loop, _PASSES))
+            self._times.setdefault(name, []).append(seconds := timed(loop, _PASSES))
             if name == "cpu":
                 self._running.append((time.process_time() - start) / self._threads / seconds)
 
     def load(self) -> Load:
-        reference, change = {}, 0.0
-        for name, phases in self._times.items():
-            reference[name], *others = map(summarise, phases.values())
-            shifts = (shift_between(reference[name], other) for other in others)
-            change = max(change, reference[name].spread, *shifts)
+        reference = {name: summarise(times) for name, times in self._times.items()}
+        change = max(summary.spread for summary in reference.values())
         waiting = max(0, 1 - summarise(self._running).median)
+        self._times, self._running = {}, []
         return Load(reference, change, waiting, change <= MOST_CHANGE and waiting <= _MOST_WAITING)
 
 

@@ -89,9 +89,11 @@ def test_the_gauge_sees_a_load_that_changes_or_stays(
     times, clock.busy = iter([9, *during, *during[:3], after]), busy
     monkeypatch.setattr(cpu_ceilings, "integer_loop", lambda _: lambda n: clock.spend(next(times)))
     gauge = load.LoadGauge(1, gpu=False)
-    gauge.sample("work", 7)
-    gauge.sample("ceilings")
-    assert (gauge.load().reliable, gauge.load().waiting) == (reliable, pytest.approx(busy))
+    gauge.sample(7)
+    beside_the_work = gauge.load()
+    gauge.sample()
+    assert beside_the_work.waiting == pytest.approx(busy)
+    assert beside_the_work.matches(gauge.load()) == reliable
 
 
 @pytest.mark.parametrize(

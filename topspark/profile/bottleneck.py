@@ -1,6 +1,7 @@
 """What limits a profile's fastest run, in a few sentences."""
 
 from topspark.profile.session import OUTSIDE_KERNELS, Profile
+from topspark.profiling.load import UNRELIABLE
 from topspark.report.units import duration
 
 _NEAR_A_CEILING = 0.5
@@ -18,7 +19,8 @@ def what_limits(profile: Profile) -> str:
         return f"{line}. The machine was busy or its load changed, so these times are unreliable."
     if part == OUTSIDE_KERNELS:
         return f"{line}, so launches and copies limit it, and not the kernels."
-    if not run.rooflines:
+    notes = (level.note or "" for roof in run.rooflines for level in roof.levels)
+    if not run.rooflines or any(note.startswith(UNRELIABLE) for note in notes):
         return f"{line}."
     # The CPU's synapses stage has a roofline of its own, after that of the whole kernel.
     level = run.rooflines[-1 if part == "synapses" else 0].nearest

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from topspark.errors import TopSparkError
 from topspark.profile.document import TOTAL, WALL, SavedRun, read_saved
-from topspark.profiling.load import MOST_CHANGE, shift_between
+from topspark.profiling.load import MOST_CHANGE, UNRELIABLE, shift_between
 from topspark.profiling.noise import Summary, noise_between, verdict
 from topspark.report.page import Table
 from topspark.report.units import duration, figure
 
 _TIME_TOLERANCE = 0.05
-_UNRELIABLE = "unreliable"
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ def compare(a: Path, b: Path, tolerance: float | None = None) -> Comparison:
         for name, value in before.conditions.items()
         if after.conditions.get(name, value) != value
     ]
-    for name in dict.fromkeys(c.run for c in changes if c.verdict == _UNRELIABLE):
+    for name in dict.fromkeys(c.run for c in changes if c.verdict == UNRELIABLE):
         warnings.append(
             f"{name}: the machine was busy, or its load changed, so there is no verdict. "
             "Profile both again on an idle machine."
@@ -106,7 +105,7 @@ def _changes(
             yield replace(change, verdict=_count_verdict(old, new, tolerance))
         else:
             shift = _load_shift(olds, news, name)
-            said = verdict(old, new, tolerance + shift) if shift <= MOST_CHANGE else _UNRELIABLE
+            said = verdict(old, new, tolerance + shift) if shift <= MOST_CHANGE else UNRELIABLE
             yield replace(change, verdict=said, noise=noise_between(old, new))
 
 

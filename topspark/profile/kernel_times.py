@@ -45,19 +45,21 @@ def time_kernels(
     """Return the wall time per image of untimed passes, and the kernels and spans of timed ones."""
     timer = backend.span_timer()
     backend.timer = NoTimer()
-    one_pass()
+    if backend.own_kernels:
+        one_pass()  # Warms up.
     passes: list[dict[str, float]] = []
 
     def measure() -> float:
         first, totals = len(timer.spans), defaultdict[str, float](float)
-        gauge.sample("work")
+        gauge.sample()
         backend.timer = timer
         one_pass()
         for span in timer.spans[first:]:
             totals[span.name] += span.seconds / images
         passes.append(totals)
         backend.timer = NoTimer()
-        return timed(one_pass) / images
+        # PyTorch's one span is the whole pass, which is too slow to repeat for nothing.
+        return timed(one_pass) / images if backend.own_kernels else sum(totals.values())
 
     # In turns, so that a busy spell falls on both kinds of pass alike.
     wall = summarise(repeat_until_steady(measure, seconds, least=1))

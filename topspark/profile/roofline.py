@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from topspark.profile.work import SYNAPSE_BYTES, WorkCounts
 from topspark.profile.workload import Workload
 from topspark.profiling import cpu_ceilings, gpu_ceilings
+from topspark.profiling.load import UNRELIABLE
 
 _L1_BYTES = 16 * 1024
 _SMALLEST_L2_BYTES = 64 * 1024
 # Why a share can pass 100%. No cache is nearer than L1.
 _EXCESS = {
-    "L1": "unreliable: the ceiling was measured under more load than the work",
+    "L1": f"{UNRELIABLE}: the ceiling was measured under more load than the work",
     "working set": "over 100%: a nearer cache still held some of these rows",
 }
 

@@ -24,7 +24,7 @@ from topspark.profile.stages import ALLOWED_DIFFERENCE, Stages, time_stages
 from topspark.profile.work import WorkCounts, count_work
 from topspark.profile.workload import LoadedWorkload, Workload
 from topspark.profiling import PowerMeter, Reading
-from topspark.profiling.load import Load, LoadGauge
+from topspark.profiling.load import UNRELIABLE, Load, LoadGauge
 from topspark.profiling.meter import WINDOW_SECONDS
 from topspark.profiling.noise import MIN_REPEATS, Summary, count_lasting
 from topspark.profiling.readings import Sample
@@ -37,7 +37,7 @@ _REFERENCE_PASS, _CPU_PASS, _GPU_PASS = (2, 256), (1000, 4000), (2000, 100_000)
 _SLOW_VARIANTS_PASS = {"unfused": (4, 10_000), "fused": (16, 10_000), "graph": (200, 10_000)}
 # A timed pass and an untimed one for each sample, and one to warm up.
 _LEAST_PASSES = 2 * MIN_REPEATS + 1
-_CEILING_SAMPLES = 3
+_CEILING_SAMPLES = 5
 
 
 @dataclass
@@ -164,32 +164,32 @@ def _timed_run(
             count_calls(backend, one_pass),
             EnergyProfile(f"none: {backend.why_untimed}"),
         )
-    threads = backend.threads and busy_threads(workload, backend.threads)
+    threads = backend.threads
+    if threads and backend.own_kernels:
+        threads = busy_threads(workload, threads)
     gauge = LoadGauge(threads or 1, gpu=bool(backend.device))
     wall, kernels, timer = time_kernels(backend, one_pass, images, seconds, gauge)
     run = RunProfile(name, images, kernels, EnergyProfile(), threads, wall_per_image=wall)
-    result.tracks[name] = timer.spans
+    result.tracks[name], run.load = timer.spans, gauge.load()
+    if not backend.own_kernels:
+        return run
     if backend.device:
         shown = np.resize(workload.images, (images, workload.images.shape[1]))
         answers = images * (workload.mode == "infer")
         run.transfers = time_transfers(backend.device, shown, answers, seconds / 4)
         run.event_seconds = timer.overhead_seconds
-    elif backend.own_kernels:
+    else:
         run.stages = time_stages(workload, seconds)
-    if backend.own_kernels:
-        gauge.sample("before the ceilings", _CEILING_SAMPLES)
-        in_kernels = sum(kernel.per_image.median for kernel in kernels if kernel.per_image)
-        run.rooflines.append(roofline(name, workload, work, in_kernels, threads))
-        if run.stages and (synapses := run.stages.per_image.get("synapses")):
-            subject = "cpu synapses stage, 1 thread"
-            run.rooflines.append(
-                roofline(subject, workload, work, synapses.median, 1, learning=False)
-            )
-        gauge.sample("after the ceilings", _CEILING_SAMPLES)
-    run.load = gauge.load()
-    if not run.load.reliable:
+    gauge.sample(_CEILING_SAMPLES)
+    in_kernels = sum(kernel.per_image.median for kernel in kernels if kernel.per_image)
+    run.rooflines.append(roofline(name, workload, work, in_kernels, threads))
+    if run.stages and (synapses := run.stages.per_image.get("synapses")):
+        subject = "cpu synapses stage, 1 thread"
+        run.rooflines.append(roofline(subject, workload, work, synapses.median, 1, learning=False))
+    gauge.sample(_CEILING_SAMPLES)
+    if not run.load.matches(gauge.load()):
         for level in (level for roof in run.rooflines for level in roof.levels):
-            level.note = "unreliable: the machine was busy, or its load changed"
+            level.note = f"{UNRELIABLE}: the machine was busy, or its load changed"
     return run
 
 

@@ -135,7 +135,7 @@ def tables(profile: Profile) -> dict[str, Table]:
         "Runs": runs_table(profile.runs),
         "Kernels": kernels_table(profile.runs),
         "CPU stages, on one thread": stages_table(profile.runs),
-        "WorkCounts per image": work_table(profile.work),
+        "Work per image": work_table(profile.work),
         "Bytes moved": roofline_table(profile.runs),
         "Energy": energy_table(profile.runs),
         "Metered windows": windows_table(profile.runs),

@@ -37,6 +37,7 @@ def test_the_three_files_of_a_cpu_profile_with_a_users_name(cli, tmp_path):
     page = (out / "report.html").read_text()
     assert "&lt;img src=x&gt; $a_$" in page
     assert page.count("<img") == page.count('src="data:image/png') == 3  # None of one bar.
+    assert "<h2>Work per image</h2>" in page
     assert page.index("cpu tiled takes ") < page.index("<h2>")
     assert cli("compare", out, out / "profile.json", "--fail-on-regression").status == 0
 
@@ -100,7 +101,7 @@ def test_a_slow_back_end_keeps_to_its_seconds(trained, sample, monkeypatch, each
     (run,) = session.profile(Workload(trained, sample, "infer"), [backend], seconds=2).runs
     assert (run.images, run.wall_per_image.median) == (images, pytest.approx(each))
     assert min(passes, 5) <= run.wall_per_image.samples
-    assert now[0] <= 3 + 6 * each
+    assert now[0] <= 3 + 4 * each
 
 
 @pytest.mark.parametrize(
