@@ -53,13 +53,13 @@ def time_kernels(
         first, totals = len(timer.spans), defaultdict[str, float](float)
         gauge.sample()
         backend.timer = timer
-        one_pass()
+        spanned = timed(one_pass)
         for span in timer.spans[first:]:
             totals[span.name] += span.seconds / images
         passes.append(totals)
         backend.timer = NoTimer()
         # PyTorch's one span is the whole pass, which is too slow to repeat for nothing.
-        return timed(one_pass) / images if backend.own_kernels else sum(totals.values())
+        return (timed(one_pass) if backend.own_kernels else spanned) / images
 
     # In turns, so that a busy spell falls on both kinds of pass alike.
     wall = summarise(repeat_until_steady(measure, seconds, least=1))
