@@ -167,8 +167,11 @@ class Simulator:
             for start, stop in self._inferring.pieces(0, len(images), self._timesteps):
                 spikes += engine.label(images[start:stop], labels[start:stop], classes)
                 progress("label", stop, len(images))
-            old, shown = self._model.statistics, np.bincount(labels, minlength=classes) * 1.0
-            statistics = old.plus(spikes, shown, keep) if old else ClassStatistics(spikes, shown)
+            shown = np.bincount(labels, minlength=classes) * 1.0
+            if keep and (old := self._model.statistics):
+                spikes[:, : len(old.images)] += keep * old.spikes
+                shown[: len(old.images)] += keep * old.images
+            statistics = ClassStatistics(spikes, shown)
             self._readout, self._names = None, (*data.classes, None)
             self._model = replace(self._model, data=data, statistics=statistics)
 

@@ -18,7 +18,7 @@ def frozen(name: str, values: Any, dtype: type, most: float = 1e30) -> Array:
         return values
     if hasattr(values, "detach") and values.is_floating_point() and values.element_size() < 4:
         values = values.float()  # NumPy has no bfloat16.
-    given = to_host(values)
+    given = values if type(values) is np.ndarray else to_host(values)
     if given.dtype.kind not in "buif" or not given.size:
         raise TopSparkError(f"{name} must be an array of real numbers.")
     low, high = float(given.min()), float(given.max())

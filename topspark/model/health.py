@@ -13,7 +13,7 @@ _SILENT, _DEAD, _SATURATED, _ABOVE_GUESSING = 0.05, 0.25, 0.5, 0.02
 
 
 def saturated_fraction(parameters: Parameters, images: Array) -> float:
-    """The share of lit inputs that spike in every step, over a sample of the images."""
+    """The share of inputs above zero that spike in every step, over a sample of the images."""
     constants = unpack(*packed_constants(parameters))
     sample = to_host(images[:: max(1, len(images) // 200)]).astype(np.int64)
     gains = np.array([image_gain(constants, squares) for squares in np.square(sample).sum(1)])
@@ -38,7 +38,7 @@ def training_warnings(
         )
     if (saturated := saturated_fraction(p, images)) > _SATURATED:
         warnings.append(
-            f"{saturated:.0%} of the lit inputs saturate: they spike in every step, so their "
+            f"{saturated:.0%} of the inputs above zero spike in every step, so their "
             f"values are lost. Use --set to lower max_rate (now {p.max_rate:g})."
         )
     guessing = model.statistics.images.max() / model.statistics.images.sum()

@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass, fields, replace
-from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -41,13 +40,14 @@ class Model:
         object.__setattr__(self, "weights", frozen("weights", self.weights, np.float32, most=1))
         object.__setattr__(self, "thetas", frozen("thetas", self.thetas, np.float32))
         neurons, classes = self.parameters.neurons, len(self.data.classes)
-        _require_shape("weights", self.weights, neurons=neurons, inputs=self.data.inputs)
-        _require_shape("thetas", self.thetas, neurons=neurons)
+        _require_shape("weights (neurons, inputs)", self.weights, (neurons, self.data.inputs))
+        _require_shape("thetas", self.thetas, (neurons,))
         if self.statistics:
-            _require_shape("class spikes", self.statistics.spikes, neurons=neurons, classes=classes)
-            _require_shape("class images", self.statistics.images, classes=classes)
-        if not isinstance(self.presented, Integral) or not 0 <= self.presented <= MAX_PRESENTATIONS:
+            _require_shape("class spikes", self.statistics.spikes, (neurons, classes))
+            _require_shape("class images", self.statistics.images, (classes,))
+        if self.presented % 1 or not 0 <= self.presented <= MAX_PRESENTATIONS:
             raise TopSparkError(f"presented must be a whole number in 0..{MAX_PRESENTATIONS:,}.")
+        object.__setattr__(self, "presented", int(self.presented))
         if self.exit_lead is not None and not self.exit_lead >= 0:
             raise TopSparkError(f"exit_lead must be None or at least 0, not {self.exit_lead}.")
 
@@ -86,12 +86,10 @@ class Model:
         return digest.hexdigest()
 
 
-def _require_shape(name: str, array: Array, **sides: int) -> None:
-    if array.shape != (shape := tuple(sides.values())):
+def _require_shape(name: str, array: Array, shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
         hint = " Transpose them." if array.shape == shape[::-1] else ""
-        raise TopSparkError(
-            f"{name} must have the shape ({', '.join(sides)}) = {shape}, not {array.shape}.{hint}"
-        )
+        raise TopSparkError(f"{name} must have the shape {shape}, not {array.shape}.{hint}")
 
 
 def _initial_weights(p: Parameters, images: Array) -> Array:

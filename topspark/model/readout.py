@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,13 +33,6 @@ class ClassStatistics:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.spikes, self.images)
-
-    def plus(self, spikes: Array, images: Array, keep: float) -> Self:
-        """Add newer counts, which may end in more classes, to a share of these."""
-        spikes, images, known = spikes.copy(), images.copy(), len(self.images)
-        spikes[:, :known] += keep * self.spikes
-        images[:known] += keep * self.images
-        return type(self)(spikes, images)
 
     def mean_counts(self) -> Array:
         return self.spikes / np.where(self.images > 0, self.images, 1)
