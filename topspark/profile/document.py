@@ -117,8 +117,7 @@ def _counts(document: dict[str, Any]) -> SavedFile:
             raise ValueError("a count is negative or not finite")
         figures = {name: Summary(1, count, 0) for name, count in counts.items()}
         runs[f"{run['variant']}, {run['job']}, N={run['neurons']}"] = SavedRun(figures, {})
-    conditions = {k: v for k, v in document.items() if isinstance(v, str | int | float)}
-    return SavedFile(True, conditions, runs)
+    return SavedFile(True, dict(document.get("workload", {})), runs)
 
 
 def _summary(stored: dict[str, Any]) -> Summary:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from topspark.backends.availability import missing_backends
+from topspark.backends.availability import missing_backends, why_no_emulator
 from topspark.backends.compute import Compute
 from topspark.backends.protocol import Backend
 from topspark.errors import TopSparkError
@@ -53,9 +53,17 @@ def profile_workload(
     notes += {
         f"Kernels are counted and not timed: {b.why_untimed}" for b in backends if b.why_untimed
     }
+    variants, section = VARIANTS if ladder else [b.variant for b in backends if b.device], None
+    if out and variants and not why_no_emulator():
+        from topspark.profile.ladder import ladder_section  # Needs the cuda extra.
+
+        try:
+            section = ladder_section(result, variants, progress)
+        except Exception as error:  # It must not cost the user the measurements.
+            notes.append(f"The CUDA variants could not be counted: {error}")
     document = to_json(result, backends, notes)
     if out:
-        write_profile(out, result, document)
+        write_profile(out, result, document, section)
     return result, document
 
 
@@ -72,7 +80,8 @@ def launch_for_nsight(
 
 def _backends(compute: Compute, ladder: bool) -> tuple[list[Backend], list[str]]:
     if not ladder:
-        return [compute.open()], []
+        chosen = compute.open()  # Opened again by name, without the checks that `auto` adds.
+        return [replace(compute, backend=chosen.name).open()], [*chosen.notes]
     if compute.variant:
         raise TopSparkError("--ladder runs every variant. Drop it or --variant.")
     if compute.backend != "auto":

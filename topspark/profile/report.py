@@ -36,9 +36,10 @@ def prepare_folder(folder: Path) -> None:
         require_writable(folder / name, kind)
 
 
-def write_profile(folder: Path, profile: Profile, document: dict[str, Any]) -> None:
+def write_profile(
+    folder: Path, profile: Profile, document: dict[str, Any], ladder: Section | None
+) -> None:
     summary, trace, page = (folder / name for name in FILE_NAMES)
-    write_page(page, headline(profile), _sections(profile, document))
     events = trace_events(profile.tracks, profile.samples)
     for path, kind, value, indent in (
         (trace, _TRACE, events, None),
@@ -46,9 +47,10 @@ def write_profile(folder: Path, profile: Profile, document: dict[str, Any]) -> N
     ):
         with replacing(path, kind) as scratch:
             scratch.write_text(json.dumps(value, indent=indent, allow_nan=False) + "\n")
+    write_page(page, headline(profile), _sections(profile, document, ladder))
 
 
-def _sections(profile: Profile, document: dict[str, Any]) -> list[Section]:
+def _sections(profile: Profile, document: dict[str, Any], ladder: Section | None) -> list[Section]:
     runs, table = profile.runs, tables(profile).get
     facts = document["hardware"] | (document["sensor"] or {}) | document["versions"]
     roofline = plots.roofline_plot(runs)
@@ -56,6 +58,7 @@ def _sections(profile: Profile, document: dict[str, Any]) -> list[Section]:
         "": [what_limits(profile)],
         "Notes": document["notes"],
         "Runs": [plots.ladder_plot(runs), table("Runs")],
+        **({ladder.heading: [*ladder.blocks]} if ladder else {}),
         "Where the time goes": [
             *(plots.breakdown_plot(runs), table("Kernels"), table("CPU stages, on one thread"))
         ],

@@ -49,6 +49,7 @@ class RunProfile:
     kernels: list[KernelProfile]
     energy: EnergyProfile
     threads: int | None = None
+    variant: str | None = None
     compile_seconds: float | None = None
     wall_per_image: Summary | None = None
     transfers: Transfers | None = None
@@ -96,12 +97,16 @@ class Profile:
 def pass_images(workload: Workload, backend: Backend) -> int:
     if backend.why_untimed:
         return 1
-    p, counts = workload.model.parameters, _CPU_PASS if backend.own_kernels else _REFERENCE_PASS
+    counts = _CPU_PASS if backend.own_kernels else _REFERENCE_PASS
     if backend.device:
         counts = _SLOW_VARIANTS_PASS.get(backend.variant, _GPU_PASS)
-    usual = counts[workload.mode == "infer"]
-    larger = max(1, p.timesteps / 30) * max(1, workload.model.weights.size / (400 * 784))
-    return max(1, int(usual / larger))
+    return max(1, int(counts[workload.mode == "infer"] / relative_size(workload)))
+
+
+def relative_size(workload: Workload) -> float:
+    """How many times the work of N=400 and T=30 an image is, and at least once."""
+    model = workload.model
+    return max(1, model.parameters.timesteps / 30) * max(1, model.weights.size / (400 * 784))
 
 
 def profile(
@@ -133,6 +138,7 @@ def profile(
             count = images or _fitting(loaded, pass_images(workload, backend), seconds)
             one_pass = partial(loaded, count)
             run = _timed_run(result, backend, one_pass, count, seconds)
+            run.variant = backend.variant
             if watts is not None and run.wall_per_image:
                 run.energy = stated_energy(watts, run.wall_per_image.median, run.kernels)
             elif meter and idle and backend.card:

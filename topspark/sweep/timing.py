@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -27,7 +28,7 @@ _CODE = ", code "
 
 def hardware(setup: WorkerSetup) -> str:
     """Timings compare only if this is equal, so it names the kernels' source too."""
-    backend = setup.compute.open()
+    backend = _opened(setup)
     return f"{_device_name(backend)}, {backend.title}{_CODE}{_source_hash()}"
 
 
@@ -39,7 +40,9 @@ def measure_cost(
     setup: WorkerSetup, run: Run, model: Model, watts: float | None
 ) -> dict[str, CostPerImage]:
     """By the hardware that it was measured on."""
-    simulator = Simulator(model, setup.compute.open())
+    simulator = Simulator(model, _opened(setup))
+    if simulator.backend.why_untimed:
+        return {}
     sample = setup.data[run.data].validation[:SAMPLE_IMAGES]
     simulator.prepare(sample, presentations=1, inferences=1)
 
@@ -60,6 +63,11 @@ def measure_cost(
         seconds[phase] = 1 / (rate * len(sample))
         joules[phase] = energy.joules and energy.joules / (copies * len(sample))
     return {hardware(setup): CostPerImage(seconds, joules, energy.source)}
+
+
+def _opened(setup: WorkerSetup) -> Backend:
+    """By name, since the checks that `auto` adds on a GPU take time."""
+    return replace(setup.compute, backend=setup.compute.open().name).open()
 
 
 def _device_name(backend: Backend) -> str:

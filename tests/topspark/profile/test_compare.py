@@ -28,7 +28,7 @@ def counts(instructions=18_000, in_stage=900, barriers=0):
     stage = {"warp_instructions": in_stage, "critical_path": 5, "barriers": 0, "global_bytes": 9.5}
     total = stage | {"warp_instructions": instructions, "launches": 1, "barriers": barriers}
     about = {"variant": "warp", "job": "infer", "neurons": 400}
-    return {"counts": [about | total | {"stages": {"encode": stage}}], "timesteps": 30}
+    return {"counts": [about | total | {"stages": {"encode": stage}}], "workload": {"seed": 0}}
 
 
 BEFORE = profile({"begin": 1e-6, "step": 1e-5, "end": 2e-6, "gone": 1e-6})
@@ -93,6 +93,11 @@ def test_a_change_of_load_is_no_verdict_on_the_code(compare, load, verdicts):
 def test_counts_are_exact_so_any_increase_is_a_regression(compare, after, options, status, line):
     outcome = compare(after, "--fail-on-regression", *options, before=counts())
     assert (outcome.status, line in " ".join(outcome.out.split())) == (status, True)
+
+
+def test_counts_of_other_settings_are_pointed_out(compare):
+    printed = compare(counts() | {"workload": {"seed": 1}}, "--json", before=counts()).json
+    assert printed["warnings"] == ["seed differs: 0 in A, 1 in B."]
 
 
 def test_two_single_runs_pair_up_and_other_settings_are_pointed_out(compare):

@@ -1,6 +1,7 @@
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -127,6 +128,7 @@ def test_the_ladder_on_a_scripted_card(cli, monkeypatch, tmp_path):
     pytest.importorskip("numba_cuda")
     script_card(monkeypatch, processes=2)
     monkeypatch.setattr(session, "WINDOW_SECONDS", 1.0)
+    monkeypatch.setattr("topspark.profile.job.why_no_emulator", lambda: "It has its own test.")
     options = ("--backend", "cuda", "--ladder", "--mode", "train", "--images", 2, "--json")
     profile = cli("profile", *SMALL, *options, "--out", tmp_path).json
     runs = dict(zip(VARIANTS, profile["runs"], strict=True))
@@ -142,6 +144,25 @@ def test_the_ladder_on_a_scripted_card(cli, monkeypatch, tmp_path):
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     power, steps = ([e["ts"] for e in events if e["name"] == n] for n in ("power", "train_step"))
     assert min(power) < min(steps) < max(steps) < max(power)
+
+
+def test_a_variants_report_has_the_counts_and_resources_of_the_kernels_command(cli, tmp_path):
+    pytest.importorskip("numba_cuda")
+    chosen = (*SMALL[:-2], "--variant", "persistent")
+    assert cli("profile", *chosen, "--backend", "emulator", "--out", tmp_path).status == 0
+    counted = cli("kernels", *chosen, "--count", "--job", "infer", "--images", 8, "--json")
+    (counts,) = counted.json["counts"]
+    listed = cli("kernels", *chosen, "--kernel", "infer_persistent", "--arch", "sm_90", "--json")
+    page = (tmp_path / "report.html").read_text().split("The CUDA variants")[1]
+    header, row = (re.findall("<t[hd]>(.*?)<", line) for line in page.split("<tr>")[1:3])
+    cells = dict(zip(header, row, strict=True))
+    assert "images/s" not in cells
+    assert cells["critical path"] == f"{counts['critical_path']:,.0f}"
+    assert cells["registers"] == str(listed.json["kernels"][0]["registers"])
+    (saved := tmp_path / "counts.json").write_text(counted.out)
+    assert {k["verdict"] for k in cli("compare", saved, saved, "--json").json["kernels"]} == {
+        "equal"
+    }
 
 
 def test_one_launch_mode_adds_no_kernel_of_its_own(cli, monkeypatch):
