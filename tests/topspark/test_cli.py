@@ -53,13 +53,14 @@ def test_the_comparison_prints_each_figure_in_its_place(sample, trained, capsys)
     result = evaluate(Simulator(trained, Compute("cpu")), sample.test[:10])
     figures = {"train_images_per_s": 1e3, "infer_images_per_s": 2e3, "energy_source": "nvml"}
     slow = replace(result, **figures, train_joules=60, infer_joules=8)
-    fast = replace(slow, train_images_per_s=4e3, infer_images_per_s=1e3, train_joules=20)
+    fast = replace(slow, train_images_per_s=4e3, infer_images_per_s=1e3, train_joules=40)
+    fast = replace(fast, parameters=fast.parameters | {"presentations": 2 * trained.presented})
     fast = replace(fast, infer_joules=1, kernels=[KernelTime("step", 3, 0.25)])
     report_comparison("title", {"baseline": slow, "topspark": fast}, as_json=False)
     text = " ".join(capsys.readouterr().out.split())
     for expected in (
         "training per image 1,000.0 us 250.0 us inference per image 500.0 us 1,000.0 us",
-        "training energy 60 J 20 J inference energy 8 J 1 J",
+        "training energy 60 J 40 J inference energy 8 J 1 J",
         "step - 250.0 ms / 3",
         "training time 1.0x 4.0x inference time 1.0x 0.5x",
         "training energy 1.0x 3.0x inference energy 1.0x 8.0x",
@@ -209,6 +210,7 @@ def test_an_output_that_would_cost_a_file_is_refused_before_the_work(
     outcome = cli(*arguments)
     assert outcome.status == 2
     assert "overwrite" in outcome.err or "does not exist" in outcome.err
+    assert ("the input" in outcome.err) == any("~" in word for word in arguments)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 

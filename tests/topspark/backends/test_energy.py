@@ -34,6 +34,14 @@ def test_stated_watts_win_and_repeat_nothing():
     assert (energy.source, energy.joules) == ("stated-watts", 15)
 
 
+def test_a_block_at_stated_watts_takes_power_times_time(monkeypatch):
+    clock = SimpleNamespace(perf_counter=iter([10, 14]).__next__)
+    monkeypatch.setattr("topspark.backends.energy.time", clock)
+    with metered(ON_A_GPU, watts=30) as energy:
+        pass
+    assert (energy.source, energy.joules) == ("stated-watts", 120)
+
+
 def test_a_cpu_run_imports_neither_nvml_nor_cuda(model_file):
     script = f"""
 import atexit, sys

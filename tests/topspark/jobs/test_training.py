@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -17,6 +18,8 @@ from topspark import (
     train,
 )
 from topspark.backends.cpu import CpuEngine
+from topspark.model.health import training_warnings
+from topspark.model.readout import ClassStatistics
 
 CPU = Compute("cpu")
 SIZES = {"label_size": 300, "test_size": 100}
@@ -72,6 +75,28 @@ def test_an_output_that_is_refused_costs_no_training(sample, untrained, tmp_path
         train(
             untrained, sample, CPU, out=tmp_path / "notes", progress=stopping_in("train", OSError)
         )
+
+
+def test_a_pipe_gets_the_finished_model_and_no_checkpoint(sample, untrained, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    small = Model.untrained(sample, untrained.parameters.changed(neurons=2))  # Fits the buffer.
+    model, _ = train(replace(small, presented=1990), sample, out=pipe, checkpoint_seconds=0)
+    (tmp_path / "received").write_bytes(os.read(reader, 2**20))
+    os.close(reader)
+    assert load_model(tmp_path / "received").state_sha256() == model.state_sha256()
+
+
+def test_an_image_whose_spikes_cast_no_vote_is_not_silent(sample, trained):
+    mute = replace(trained, statistics=ClassStatistics(np.zeros((100, 10)), np.ones(10)))
+    result = evaluate(Simulator(mute, CPU), sample.test[:20])
+    assert (result.accuracy, result.silent_fraction, result.dead_fraction) == (0, 0, 1)
+
+
+def test_accuracy_is_judged_against_the_commonest_class(sample, trained):
+    skewed = replace(trained, statistics=ClassStatistics(np.ones((100, 10)), [11] + [1] * 9))
+    poor, fair = (training_warnings(skewed, sample.train.images, 0, a) for a in (0.56, 0.58))
+    assert ("commonest class (55%)" in poor[0], fair) == (True, [])
 
 
 def test_resuming_a_finished_model_says_that_it_learned_nothing(model_file):

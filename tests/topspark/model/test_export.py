@@ -43,6 +43,12 @@ def test_the_graph_follows_our_potentials_until_the_first_spike(cli, sample, tra
     assert np.allclose(kick, np.where(np.arange(100) == winner, 0, -120))
 
 
+def test_the_graph_s_votes_are_means_over_each_class_s_neurons(trained):
+    graph = nir_graph(trained)
+    assert np.allclose(graph.nodes["votes"].weight.sum(1), 1)
+    assert (graph.metadata["timesteps"], graph.metadata["classes"]) == (30, str([*range(10)]))
+
+
 def test_thresholds_at_or_below_rest_are_left_as_they_are(trained):
     restless = replace(trained, parameters=trained.parameters.changed(v_rest=0))
     nodes = nir_graph(restless).nodes
