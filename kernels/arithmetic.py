@@ -49,3 +49,9 @@ def divide(a: Float, b: Float) -> Float:
 def nearest_integer(x: Float) -> np.int32:
     """Round half to even."""
     return np.int32(np.rint(x))
+
+
+@primitive
+def root(x: Float) -> Float:
+    """NaN below 0."""
+    return np.sqrt(x)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from .arithmetic import ZERO, Float, Int, divide, mul, rule
-from .constants import EVEN, Constants
+from .arithmetic import ZERO, Array, Float, Int, divide, mul, rule
+from .constants import EVEN, FIRST, Constants
 from .hashing import fold, multiply_add
 
 CERTAIN = 2**24
@@ -33,9 +33,22 @@ def input_phase(stream: np.uint32, index: Int) -> np.uint32:
 
 @rule
 def input_spikes(c: Constants, phase: np.uint32, limit: np.int32, step: Int) -> bool:
+    if c.spacing == FIRST:
+        # Once, in the step in which the limits so far add up to certainty.
+        before = np.int64(step) * np.int64(limit)
+        return bool((before < CERTAIN) & (before + limit >= CERTAIN))
     if c.spacing == EVEN:
         # The phase advances by the limit, so it wraps once in every 1/p steps.
         draw = np.int32(multiply_add(step, limit, phase) & np.uint32(CERTAIN - 1))
     else:
         draw = np.int32(fold(phase, step) >> np.uint32(8))
     return bool(draw < limit)
+
+
+@rule
+def given_spike(row: Array, inputs: Int, index: Int, step: Int) -> bool:
+    """Under spacing `given`, a sample's row goes on past its bytes, which only say what is lit.
+
+    Each further run of `inputs` bytes holds eight steps' spikes, the earliest in the lowest bit.
+    """
+    return bool(row[multiply_add(1 + (step >> 3), inputs, index)] >> (step & 7) & 1)

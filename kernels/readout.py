@@ -8,19 +8,25 @@ NO_PREDICTION = -1
 
 
 @rule
-def cast_votes(scores: Array, votes: Array, divisors: Array) -> tuple[np.int32, Float]:
-    """Add one spike's votes. Return the leading class (the lowest on a tie) and its lead."""
+def leading_class(scores: Array, divisors: Array) -> tuple[np.int32, Float]:
+    """The class with the best score (the lowest on a tie), and its lead over the next."""
     leader = np.int32(NO_PREDICTION)
     first, second = ZERO, ZERO
-    for label in range(len(scores)):
-        total = np.int32(scores[label] + votes[label])
-        scores[label] = total
-        score = divide(np.float32(total), divisors[label])
+    for label in range(len(divisors)):
+        score = divide(np.float32(scores[label]), divisors[label])
         if score > first:
             leader, first, second = np.int32(label), score, first
         elif score > second:
             second = score
     return leader, first - second
+
+
+@rule
+def cast_votes(scores: Array, votes: Array, divisors: Array) -> tuple[np.int32, Float]:
+    """Add one spike's votes, and return the leading class and its lead."""
+    for label in range(len(scores)):
+        scores[label] += votes[label]
+    return leading_class(scores, divisors)
 
 
 @rule

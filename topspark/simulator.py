@@ -92,7 +92,7 @@ class Simulator:
     def timesteps(self, timesteps: int) -> None:
         with self._lock:
             if timesteps != self._timesteps:
-                parameters, _, thetas = self._synced().at_timesteps(timesteps).network()
+                parameters, _, thetas, _ = self._synced().at_timesteps(timesteps).network()
                 self._timesteps = parameters.timesteps
                 if self._engine:
                     self._engine.retune(parameters, thetas)
@@ -291,7 +291,7 @@ class Simulator:
 
     def _synced(self) -> Model:
         if self._learner:
-            _, weights, thetas = self._learner.networks()[0]
+            _, weights, thetas, _ = self._learner.networks()[0]
             learned: Any = {"weights": weights, "thetas": thetas, "presented": self._presented}
             self._model, self._learner = replace(self._model, **learned), None
         return self._model

@@ -49,8 +49,9 @@ def case_from(dataset: Dataset, parameters: list[Parameters], images: int) -> Ca
 def observe(backend: Backend, case: Case) -> dict[str, Array]:
     """Everything that the back end computes for the case, by name."""
     engine, count = backend.load(case.networks), len(case.images)
-    parameters, weights, _ = case.networks[0]
-    shape = (count, parameters.timesteps, *weights.shape)
+    network = case.networks[0]
+    parameters, inputs = network.parameters, network.weights.shape[1]
+    shape = (count * network.group_count, parameters.timesteps, parameters.neurons, inputs)
 
     learning = Trace.blank(*shape, potentials=True, traces=True)
     orders = np.stack([np.roll(np.arange(count), k) for k in range(len(case.networks))])

@@ -5,7 +5,7 @@ from typing import Any
 
 from numba import cuda
 
-from ..arithmetic import divide, mul, nearest_integer
+from ..arithmetic import divide, mul, nearest_integer, root
 
 SIMULATED = bool(cuda.config.ENABLE_CUDASIM)
 MAX_THREADS = 512
@@ -17,6 +17,7 @@ if not SIMULATED:
     # An explicit rounding mode is what keeps ptxas from contracting a product into an FMA.
     overload(mul, strict=False)(lambda a, b: lambda a, b: libdevice.fmul_rn(a, b))
     overload(divide, strict=False)(lambda a, b: lambda a, b: libdevice.fdiv_rn(a, b))
+    overload(root, strict=False)(lambda x: lambda x: libdevice.fsqrt_rn(x))
     overload(nearest_integer, strict=False)(lambda x: lambda x: libdevice.float2int_rn(x))
 
 # Inlined, so that shared arrays stay shared and the `learning` flag folds away.

@@ -60,7 +60,7 @@ class CpuBackend(Backend):
 class CpuEngine:
     def __init__(self, backend: CpuBackend, networks: Sequence[Network]) -> None:
         self._backend = backend
-        self._networks = [Network(p, w.copy(), thetas.copy()) for p, w, thetas in networks]
+        self._networks = [Network(p, w.copy(), thetas.copy()) for p, w, thetas, _ in networks]
         self._constants = [packed_constants(network.parameters) for network in networks]
         self._tiles = [tiled(network.weights) for network in self._networks]
         self._spaces: dict[int, workspace.Workspace] = {}
@@ -72,7 +72,7 @@ class CpuEngine:
         orders = _plain(orders, np.int64)
 
         def train_one(thread: int, k: int) -> None:
-            _, weights, thetas = self._networks[k]
+            _, weights, thetas, _ = self._networks[k]
             record = Recording(*trace) if k == 0 else _NO_RECORDING
             state = (*self._constants[k], weights, self._tiles[k], thetas)
             train(*state, images, orders[k], first_presentation, record, self._space(thread))
@@ -105,7 +105,9 @@ class CpuEngine:
         self._constants[0] = packed_constants(parameters)
 
     def networks(self) -> list[Network]:
-        return [Network(p, weights.copy(), thetas.copy()) for p, weights, thetas in self._networks]
+        return [
+            Network(p, weights.copy(), thetas.copy()) for p, weights, thetas, _ in self._networks
+        ]
 
     def counted_work(self) -> dict[str, int]:
         """Events since loading. Back ends agree, so these hold for the others too."""
@@ -132,7 +134,7 @@ class CpuEngine:
         record: Recording,
     ) -> Array:
         images = _plain(images, np.uint8)
-        parameters, _, thetas = self._networks[0]
+        parameters, _, thetas, _ = self._networks[0]
         answers = np.empty((len(images), 3), np.int32)
         updates = max(parameters.neurons, 256) * parameters.timesteps
         size = self._backend.batch_size or max(1, _TASK_UPDATES // updates)

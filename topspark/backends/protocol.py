@@ -20,12 +20,15 @@ if TYPE_CHECKING:
 
 class Responses(NamedTuple):
     predictions: Array  # int32 (images,): a class's index, or -1 where no spike voted
-    spikes: Array  # int32 (images,)
-    steps: Array  # int32 (images,)
+    spikes: Array  # int32 (images,), over all groups
+    steps: Array  # int32 (images,): the groups' mean, rounded up
 
 
 class Trace(NamedTuple):
-    """The state at the end of each step, which a back end fills in. Empty arrays are skipped."""
+    """The state at the end of each step, which a back end fills in. Empty arrays are skipped.
+
+    With groups, each image has a row for each, and neurons and inputs count within the group.
+    """
 
     winners: Array  # int32 (images, steps): the neuron that fired, or -1
     potentials: Array  # float32 (images, steps, neurons), after any reset
@@ -50,7 +53,11 @@ NO_TRACE = Trace.blank(0, 0, 0, 0, potentials=False, traces=False)
 
 
 class Engine(Protocol):
-    """Networks of one shape, loaded on a back end. Images are uint8 (count, inputs).
+    """Networks of one shape, with the same fields and formulas, loaded on a back end.
+
+    Images are uint8 (count, inputs), or longer rows under spacing `given`. Each group of neurons
+    runs as a network of its own, and stops early by its own votes. An image's class follows from
+    the sum of all groups' votes.
 
     A call with no images compiles what the real call needs. Only the first network is traced,
     labelled and tested.

@@ -4,7 +4,10 @@ It shares no code with `kernels/`. Every product is an operation of its own, so 
 into a multiply-add, and no tensor is divided by a Python number, which rounds differently.
 """
 
-from typing import NamedTuple
+import ast
+import operator
+from functools import reduce
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -30,12 +33,15 @@ def image_keys(images: Tensor) -> Tensor:
     return (mix(index * 256 + images) * (images > 0)).sum(1) & MASK
 
 
-def encode(p: Parameters, images: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+def encode(p: Parameters, images: Tensor, keys: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Return each input's random phase, and its spike probability in units of 2**-24."""
+    if p.spacing == "given":  # Each input's bytes of spikes stand in for its phase.
+        return images.unflatten(1, (1 + (p.timesteps + 7) // 8, -1))[:, 1:], images
     gain = torch.full((len(images), 1), p.max_rate / 1000 / 255 * 2**24, device=images.device)
     if p.input_norm:
         norm = root(images.long().square().sum(1, keepdim=True).clamp(min=1))
         gain = gain * (torch.full_like(norm, p.input_norm * 255) / norm)
+    keys = image_keys(images) if keys is None else keys
     stream = fold(fold(torch.ones_like(keys), p.seed), keys)
     phases = fold(stream[:, None], torch.arange(images.shape[1], device=images.device))
     return phases, (images * gain).clamp(max=2**24).long()
@@ -46,6 +52,10 @@ def input_spikes(p: Parameters, phases: Tensor, limits: Tensor, step: int | Tens
         return (phases + step * limits) % 2**24 < limits
     if p.spacing == "random":
         return fold(phases, step) >> 8 < limits
+    if p.spacing == "first":
+        return (limits > 0) & (step == (2**24 - 1) // limits.clamp(min=1))
+    if p.spacing == "given":
+        return phases[:, step // 8] >> step % 8 & 1 == 1
     raise NotImplementedError(p.spacing)
 
 
@@ -56,6 +66,20 @@ def root(x: Tensor) -> Tensor:
 
 def quantise(weights: Tensor) -> Tensor:
     return (weights * 32768).round().clamp(max=32767).double()
+
+
+def synapses(p: Parameters, weights: Tensor, at_image_start: Tensor) -> Tensor:
+    """What a spike adds: the quantised weights, pruned and rounded to few bits."""
+    q = quantise(weights)
+    if p.weight_bits == 15 and not p.prune:
+        return q
+    rising = quantise(at_image_start).sort(1).values
+    pruned = q < rising[:, round(p.prune * 2**16) * q.shape[1] // 2**16, None]
+    if p.weight_bits < 15:
+        levels, top = 2**p.weight_bits - 1, rising[:, -1:].clamp(min=1)
+        q = ((q * levels + top // 2) // top).clamp(max=levels)
+        q = (q * top + levels // 2) // levels
+    return torch.where(pruned, 0.0, q)
 
 
 class Neurons(NamedTuple):
@@ -94,6 +118,38 @@ class Synapses(NamedTuple):
     potentiated: Tensor  # (neurons,)
 
 
+OPERATORS: dict[type, Any] = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
+OPERATORS |= {ast.Div: operator.truediv}
+FUNCTIONS: dict[str, Any] = {
+    "sqrt": root,
+    "min": lambda a, b: torch.where((a < b) | a.isnan(), a, b),
+    "max": lambda a, b: torch.where((a > b) | a.isnan(), a, b),
+}
+
+
+def updated(p: Parameters, formula: str, w: Tensor, **variables: Tensor | float) -> Tensor:
+    """The weights by a user's formula, clipped; NaN for good where it is not finite."""
+    names = {"w": w, "depression": p.depression, **dict(p.constants), **variables}
+
+    def value(node: Any) -> Tensor:
+        if isinstance(node, ast.Name | ast.Constant):
+            found = names[node.id] if isinstance(node, ast.Name) else node.value
+            return torch.as_tensor(found, dtype=w.dtype, device=w.device)
+        if isinstance(node, ast.UnaryOp):
+            return -value(node.operand) if isinstance(node.op, ast.USub) else value(node.operand)
+        if isinstance(node, ast.Call):
+            return FUNCTIONS[ast.unparse(node.func)](*map(value, node.args))
+        if not isinstance(node.op, ast.Pow):
+            return OPERATORS[type(node.op)](value(node.left), value(node.right))
+        power, one = int(value(node.right)), w.new_ones(())
+        product = reduce(operator.mul, [value(node.left)] * abs(power), one)
+        return one / product if power < 0 else product
+
+    new = value(ast.parse(formula, mode="eval").body)
+    clipped = torch.where(new <= 0, 0.0, new.clamp(max=1))
+    return torch.where(new.isfinite() & ~w.isnan(), clipped, torch.nan)
+
+
 def step_synapses(
     p: Parameters, old: Synapses, spikes: Tensor, fired: Tensor, step: int, presentation: int
 ) -> Synapses:
@@ -104,7 +160,10 @@ def step_synapses(
     pre = torch.where(spikes, 1.0, old.pre * p.decays().trace)
     if p.rule == "stdp1":
         post = torch.where(fired, 1.0, post * p.decays().trace)
-        w = torch.where(spikes, w - (post * p.depression)[:, None] * w, w)
+        depressed = w - (post * p.depression)[:, None] * w
+        if p.on_pre:
+            depressed = updated(p, p.on_pre, w, pre=1.0, post=post[:, None], rate=rate)
+        w = torch.where(spikes, depressed, w)
         learns = fired
     elif p.rule == "stdp2":
         due = (step + 1) % 100 == 0 or step + 1 == p.timesteps
@@ -112,11 +171,16 @@ def step_synapses(
         rate = (((counts.max() + 9) // 10).float() * rate).clamp(max=1)
     else:
         raise NotImplementedError(p.rule)
-    w = torch.where(learns[:, None], w + (rate * pre) * (1 - w), w)
+    potentiated = w + (rate * pre) * (1 - w)
+    if p.on_post:
+        potentiated = updated(p, p.on_post, w, pre=pre, post=1.0, rate=rate)
+    w = torch.where(learns[:, None], potentiated, w)
     return Synapses(w, pre, post, counts, old.potentiated | learns)
 
 
 def normalise(p: Parameters, weights: Tensor, potentiated: Tensor) -> Tensor:
+    if not {"on": True, "off": False}[p.normalisation]:
+        return weights
     q = quantise(weights)
     norm = {"l1": q.sum(1).float(), "l2": root(q.square().sum(1))}[p.weight_metric]
     factor = torch.where(norm > 0, torch.full_like(norm, p.weight_norm * 32768) / norm, 1.0)

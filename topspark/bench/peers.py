@@ -68,7 +68,7 @@ def require_supported(parameters: Parameters) -> None:
 
 def run_peer(peer: str, workload: Workload, device: str, options: BenchOptions) -> dict[str, Any]:
     """Return `version`, `settings`, `spikes_per_image`, and each window's rate under `rates`."""
-    python, (parameters, weights, thetas) = (
+    python, (parameters, weights, thetas, _) = (
         python_of(peer, options.peers_dir),
         workload.model.network(),
     )

@@ -34,7 +34,7 @@ def nir_graph(model: Model) -> nir.NIRGraph:
         raise TopSparkError(
             "The model has no labels yet. Finish it with `topspark train --resume`."
         )
-    p, weights, thetas = model.network()
+    p, weights, thetas, _ = model.network()
     neurons, inputs = weights.shape
     require_memory(16 * neurons**2, "NIR's dense inhibition matrix", "Export a smaller network.")
     readout = model.statistics.readout(p.readout)

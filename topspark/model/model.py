@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,17 +11,12 @@ from topspark.data.arrays import Array, to_host
 from topspark.errors import TopSparkError
 from topspark.limits import MAX_PRESENTATIONS, require_memory
 from topspark.model.frozen import frozen
+from topspark.model.network import Network
 from topspark.model.parameters import Parameters
 from topspark.model.readout import ClassStatistics
 
 # The model, an engine's float and 16-bit copies, the trained model, and three on the way to a file.
 _BYTES_PER_SYNAPSE = 26
-
-
-class Network(NamedTuple):
-    parameters: Parameters  # As run, after scaling.
-    weights: Array  # float32 (neurons, inputs)
-    thetas: Array  # float32 (neurons,)
 
 
 @dataclass(frozen=True, eq=False)

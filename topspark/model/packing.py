@@ -41,5 +41,10 @@ def packed_constants(p: Parameters) -> tuple[Array, Array]:
             spacing=p.spacing,
             rule=p.rule,
             weight_metric=p.weight_metric,
+            normalising={"on": 1, "off": 0}[p.normalisation],
+            learns_on_pre=p.rule == "stdp1" and bool(p.on_pre or p.depression),
+            levels=2**p.weight_bits - 1 if p.weight_bits < 15 else 0,
+            pruning=round(p.prune * 2**16),
+            named=tuple(map(f32, p.named_constants().values())),
         )
     )

@@ -120,7 +120,7 @@ def _input_spikes(model: Model, images: Array, steps: int) -> Array:
 
 def _changing_share(model: Model, images: Array, steps: int) -> float:
     """The share of neuron updates that move the potential. An image's first always count."""
-    parameters, weights, thetas = model.network()
+    parameters, weights, thetas, _ = model.network()
     images = images[: max(1, _RECORDED_VALUES // (steps * len(thetas)))]
     trace = Trace.blank(len(images), steps, *weights.shape, potentials=True, traces=False)
     network = Network(parameters.changed(timesteps=steps), weights, thetas)

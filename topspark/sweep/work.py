@@ -106,7 +106,7 @@ def train_together(
         progress("train", stop, last)
     return [
         replace(model, weights=weights, thetas=thetas, presented=max(first, last))
-        for model, (_, weights, thetas) in zip(models, engine.networks(), strict=True)
+        for model, (_, weights, thetas, _) in zip(models, engine.networks(), strict=True)
     ]
 
 

@@ -100,7 +100,7 @@ def test_agrees_with_bindsnet_until_the_winner_rules_part(sample, trained, monke
     for unused in ("analysis", "datasets", "environment", "pipeline", "preprocessing"):
         monkeypatch.setitem(sys.modules, f"bindsnet.{unused}", MagicMock())  # They import much.
     models = pytest.importorskip("bindsnet.models")
-    p, weights, thetas = trained.network()
+    p, weights, thetas, _ = trained.network()
     q = reference.quantise(torch.tensor(weights))
     network = models.DiehlAndCook2015v2(
         n_inpt=784, n_neurons=p.neurons, inh=p.inhibition, norm=None
