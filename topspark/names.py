@@ -6,3 +6,5 @@ CUDA_BACKENDS = ("cuda", "emulator")
 # The CUDA ladder, from the bottom rung to the default.
 VARIANTS = ("unfused", "fused", "graph", "persistent")
 PRESETS = ("paper", "tuned")
+CODINGS = ("auto", "shared", "ranges", "curves")
+INVERSIONS = ("auto", "never", "always")

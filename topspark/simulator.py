@@ -72,6 +72,11 @@ class Simulator:
         """Images learned from so far. Unlike `model`, it fetches no weights."""
         return self._presented
 
+    @property
+    def lock(self) -> "RLock":
+        """Hold it to make several calls one turn."""
+        return self._lock
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the model alone: device memory and threads do not travel."""
         compute = self._compute if isinstance(self._compute, Compute) else None

@@ -124,7 +124,9 @@ def standard_cases(
         # A few of the pixels, and strong weights so that so few still cause spikes.
         pixels = dataset.train.images[:100]
         brightest = np.argsort(pixels.sum(0), kind="stable")[-9:]
-        dataset = from_arrays(pixels[:, brightest], np.arange(len(pixels)) % 2, hold_out=False)
+        dataset = from_arrays(
+            pixels[:, brightest], np.arange(len(pixels)) % 2, hold_out=False, coding="shared"
+        )
         tiny = {"neurons": 11, "timesteps": 8, "max_rate": 700, "weight_norm": 2.5}
         images, settings = min(images, 3), tiny | settings
     rules = [settings.pop("rule")] if "rule" in settings else CHOICES["rule"]

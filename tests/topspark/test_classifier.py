@@ -1,14 +1,17 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.datasets import load_digits, load_iris
+from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 from topspark import TopSparkClassifier, TopSparkError
 
@@ -24,18 +27,52 @@ def test_learns_digits_with_no_settings(fitted):
     assert fitted.score(X_TEST, Y_TEST) >= 0.88
 
 
-def test_learns_from_four_inputs():
-    x, x_test, y, y_test = train_test_split(*load_iris(return_X_y=True), random_state=0)
-    assert TopSparkClassifier(20).fit(x, y).score(x_test, y_test) >= 0.75
+@pytest.mark.parametrize("load", [load_iris, load_wine])
+def test_tables_learn_about_as_well_as_nearest_neighbour(load):
+    x, y = load(return_X_y=True)
+    nearest = make_pipeline(MinMaxScaler(), KNeighborsClassifier(1))
+    ours, theirs = (cross_val_score(c, x, y).mean() for c in (TopSparkClassifier(), nearest))
+    assert ours >= theirs - 0.03
 
 
-def test_data_that_differs_only_in_total_gets_advice_that_works():
+def test_data_that_differs_only_in_total_is_learned():
     x = np.random.RandomState(0).uniform(0.1, 1, (300, 1)) * np.ones(8)
     y = x[:, 0] > np.quantile(x, 0.4)
-    with pytest.warns(UserWarning, match="1 - x"):
-        TopSparkClassifier(10).fit(x, y)
-    both = np.hstack([x, 1 - x])
-    assert TopSparkClassifier(10).fit(both, y).score(both, y) > 0.85
+    assert TopSparkClassifier(10).fit(x, y).score(x, y) > 0.85
+    with pytest.warns(UserWarning, match="no better than guessing"):
+        TopSparkClassifier(10, coding="shared").fit(x, y)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learn_s_own_checks_pass():
+    results = check_estimator(TopSparkClassifier(presentations=2000), on_fail=None)
+    assert len(results) > 50
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+
+
+def test_a_data_frame_is_taken_by_column_name():
+    frame = pd.DataFrame({"size": [-1.0, np.nan, 5, 6] * 10, "coat": ["fur", "scales"] * 20})
+    y = np.array(["a", "b", "c", "d"] * 10)
+    classifier = TopSparkClassifier(20).fit(frame, y)
+    for x in (frame, frame[["coat", "size"]], frame.to_numpy()):
+        assert np.array_equal(classifier.predict(x), y)
+    with pytest.raises(TopSparkError, match="lacks 'size'"):
+        classifier.predict(frame[["coat"]])
+
+
+def test_the_default_size_grows_with_the_classes():
+    x = np.random.RandomState(0).rand(500, 4)
+    classifier = TopSparkClassifier().partial_fit(x, np.arange(500))
+    assert classifier.model_.parameters.neurons == 2000
+
+
+def test_threads_get_the_serial_answers_and_lose_no_batch(fitted):
+    online = TopSparkClassifier(20)
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(fitted.predict, [X_TEST] * 8))
+        list(pool.map(lambda _: online.partial_fit(X, Y).predict(X_TEST), range(8)))
+    assert np.array_equal(answers, [fitted.predict(X_TEST)] * 8)
+    assert online.model_.presented == 8 * len(X)
 
 
 def test_the_scale_of_the_values_does_not_matter(fitted):
@@ -56,8 +93,11 @@ def test_transform_gives_spike_counts(fitted):
     assert np.array_equal(counts.sum(1), fitted.simulator_.respond(X_TEST).spikes)
 
 
-def test_a_silent_sample_gets_the_most_frequent_class(fitted):
-    assert fitted.predict(np.zeros((1, 64))) == np.bincount(Y).argmax()
+def test_a_silent_sample_gets_the_most_frequent_class():
+    assert (
+        TopSparkClassifier(20, coding="shared").fit(X, Y).predict(np.zeros((1, 64)))
+        == np.bincount(Y).argmax()
+    )
 
 
 def test_survives_pickling(fitted):
@@ -86,8 +126,8 @@ def test_partial_fit_learns_from_small_batches():
 def test_mistakes_are_named(fitted):
     with pytest.raises(NotFittedError):
         clone(fitted).predict(X)
-    with pytest.raises(ValueError, match="negative"):
-        clone(fitted).fit(X - 1, Y)
+    with pytest.raises(ValueError, match="only one class"):
+        clone(fitted).fit(X, 0 * Y)
     with pytest.warns(UserWarning, match="--set") as warned:
         TopSparkClassifier(5, presentations=10, settings={"v_threshold": 1000}).fit(X, Y)
     assert "cause no spike" in str(warned[0].message)

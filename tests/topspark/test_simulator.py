@@ -126,7 +126,7 @@ def test_mistakes_are_named(sample, trained):
 
 
 def test_a_network_too_large_for_memory_is_refused_before_allocating(monkeypatch):
-    data = from_arrays(np.ones((2, 65_536)), [0, 1], hold_out=False)
+    data = from_arrays(np.ones((2, 65_536)), [0, 1], hold_out=False, coding="shared")
     monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 2**33}))
     with pytest.raises(TopSparkError, match="fewer --neurons"):
         Model.untrained(data, preset_parameters(data, neurons=65_536))

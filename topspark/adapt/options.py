@@ -22,6 +22,7 @@ class AdaptOptions:
     watts: float | None = None
     data_dir: Path | None = None
     label_column: str | None = None
+    invert: str | None = None
 
     def __post_init__(self) -> None:
         limits = bool(self.deadline) + bool(self.energy_budget)

@@ -1,7 +1,7 @@
 """The images that `adapt` runs on, and those from which it learns what to expect of each T."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,9 +36,7 @@ class Reader(NamedTuple):
                 dataset = self._matching(source)
                 images, tests[source], told = dataset.train, dataset.test, dataset.notes
             else:
-                images, told = load_samples(
-                    source, self.info, data_dir=options.data_dir, label_column=options.label_column
-                )
+                images, told = load_samples(source, self.info, **self._reading())
             starts[source] = sum(map(len, parts))
             parts.append(_shuffled(images, options.images or len(images)))
             notes += told
@@ -58,11 +56,11 @@ class Reader(NamedTuple):
         return _shuffled(dataset.train, min(_PROFILE_IMAGES, len(dataset.train)))
 
     def _dataset(self, source: str) -> Dataset:
-        column, seed = (
-            self.options.label_column or self.info.label_column,
-            self.info.hold_out_seed or 0,
-        )
-        return load_dataset(source, data_dir=self.options.data_dir, label_column=column, seed=seed)
+        seed = self.info.hold_out_seed or 0
+        return load_dataset(source, seed=seed, like=self.info, **self._reading())
+
+    def _reading(self) -> dict[str, Any]:
+        return {key: getattr(self.options, key) for key in ("data_dir", "label_column", "invert")}
 
     def _matching(self, source: str) -> Dataset:
         dataset = self._dataset(source)

@@ -34,10 +34,10 @@ def images_per_second(
 
 def latency(workload: Workload, backend: Backend, seconds: float) -> tuple[float, float | None]:
     """The median and 99th percentile of `Simulator.predict` on one image, in seconds."""
-    simulator, scale = Simulator(workload.model, backend), workload.model.data.scale
+    simulator, data = Simulator(workload.model, backend), workload.model.data
     images = workload.images[:_LATENCY_IMAGES]
-    if scale != np.iinfo(images.dtype).max:  # `predict` takes the scale of the user's own data.
-        images = images * (scale / np.iinfo(images.dtype).max)
+    if not data.coding and data.scale != 255:  # `predict` takes the scale of the user's own data.
+        images = images * (data.scale / 255) + data.offset
     rows = cycle(images[:, None])
     predict = partial(simulator.predict, early_exit=workload.early_exit)
     predict(next(rows))

@@ -24,7 +24,9 @@ from topspark.cli.lists import list_option
 )  # fmt: skip
 @click.option("--plot", type=shared.PATH, help="Write T, budget and accuracy over time to a PNG.")
 @click.option("--out", type=shared.PATH, help="Save the model as it is at the end.")
-@shared.together(shared.data, shared.compute, shared.early_exit, shared.watts, shared.json)
+@shared.together(
+    shared.data_for_model, shared.compute, shared.early_exit, shared.watts, shared.json
+)
 def command(file: Path, plot: Path | None, out: Path | None, **options: Any) -> int:
     """Run a stream under a deadline or an energy budget, changing T as it goes.
 

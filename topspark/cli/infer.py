@@ -13,7 +13,7 @@ _MOST_LISTED = 20
 @click.option("--timesteps", type=int, help="Run at this T, with parameters and thetas rescaled.")
 @click.option("--predictions", type=shared.PATH, help="Write `index,prediction` rows to this CSV.")
 @click.option("--all-rows", is_flag=True, help="On the training file, run more than the hold-out.")
-@shared.together(shared.data, shared.compute, shared.test_size)
+@shared.together(shared.data_for_model, shared.compute, shared.test_size)
 @shared.together(shared.early_exit, shared.watts, shared.json)
 def command(file: Path, timesteps: int | None, predictions: Path | None, **options: Any) -> None:
     """Test or predict with a saved model."""
@@ -33,16 +33,16 @@ def command(file: Path, timesteps: int | None, predictions: Path | None, **optio
     simulator = Simulator(model, shared.compute_from(options))
     if timesteps is not None:
         simulator.timesteps = timesteps
-    reading = {name: options[name] for name in ("data_dir", "label_column", "all_rows")}
+    reading = {name: options[name] for name in ("data_dir", "label_column", "invert", "all_rows")}
     samples, notes = load_samples(source, model.data, **reading)
-    samples = samples.first(options["test_size"])
+    samples = samples.sample(options["test_size"])
     tell(*notes)
 
     with progress_bars() as progress:
         job = {name: options[name] for name in ("early_exit", "watts")}
         result = evaluate(simulator, samples, progress=progress, **job)
     if predictions:
-        write_predictions(predictions, result.predictions, model.data, samples.rows)
+        write_predictions(predictions, result.predictions, model.data, samples.rows, samples.names)
     if samples.labels is not None:
         report(f"{file.name} on {source}", result, options["as_json"])
         return
@@ -51,7 +51,15 @@ def command(file: Path, timesteps: int | None, predictions: Path | None, **optio
     names = [model.data.classes[k] if k >= 0 else None for k in result.predictions]
     report(f"{file.name} on {source}", result, options["as_json"], predictions=names)
     if not options["as_json"]:
-        rows = [[str(i), "-" if n is None else str(n)] for i, n in enumerate(names[:_MOST_LISTED])]
-        print_table("Predictions", ["index", "prediction"], rows)
+        heads = ["index", "prediction"] + ["name"] * (samples.names is not None)
+        rows = [
+            [
+                str(i),
+                "-" if n is None else str(n),
+                *([] if samples.names is None else [samples.names[i]]),
+            ]
+            for i, n in enumerate(names[:_MOST_LISTED])
+        ]
+        print_table("Predictions", heads, rows)
         if len(names) > _MOST_LISTED and not predictions:
             tell(f"These are the first {_MOST_LISTED}. --predictions FILE writes them all.")

@@ -1,5 +1,6 @@
 """Options that several commands share, and what their values turn into."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from topspark.errors import TopSparkError
-from topspark.names import BACKENDS, PRESETS, VARIANTS
+from topspark.names import BACKENDS, CODINGS, INVERSIONS, PRESETS, VARIANTS
 
 if TYPE_CHECKING:
     from topspark.backends.compute import Compute
@@ -19,6 +20,7 @@ Options = dict[str, Any]
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
 SETTING_OPTIONS = ("neurons", "timesteps", "presentations", "rule", "scaling", "seed")
+READING_OPTIONS = ("data_dir", "label_column", "coding", "invert", "picture_shape")
 _DEFAULT_DATASET = "mnist-sample"
 
 
@@ -31,21 +33,42 @@ def together(*options: Decorator) -> Decorator:
     return decorate
 
 
-data_location = together(
+def _not_nan(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    """NaN passes click's ranges, since it fails every comparison."""
+    if value is not None and math.isnan(value):
+        raise click.BadParameter("nan is not a number.")
+    return value
+
+
+_dataset = click.option(
+    "--dataset",
+    help="mnist-sample (bundled), mnist, fashion-mnist, another torchvision set, or a path. "
+    "Default: a saved model's own named set, else mnist-sample.",
+)
+_reading = together(
     click.option("--data-dir", type=PATH, help="Where named sets are kept (or TOPSPARK_DATA)."),
-    click.option("--label-column", help="A CSV's label column, if it is not called `label`."),
-)
-data = together(
+    click.option("--label-column", help="A table's labels, if not `label`, `class` or `target`."),
     click.option(
-        "--dataset",
-        help="mnist-sample (bundled), mnist, fashion-mnist, another torchvision set, or a path. "
-        "Default: a saved model's own named set, else mnist-sample.",
+        "--invert", type=click.Choice(INVERSIONS),
+        help="Which pictures to invert. Default: dark ink on light paper, but not among photos.",
     ),
-    data_location,
-)
+)  # fmt: skip
+data_location = together(
+    _reading,
+    click.option(
+        "--coding", type=click.Choice(CODINGS),
+        help="How a table's values become inputs. Default: what suits the training data.",
+    ),
+    click.option(
+        "--picture-shape", metavar="HxW[x3]",
+        help="Resize picture files to this; x3 keeps colour. Default: as most training pictures.",
+    ),
+)  # fmt: skip
+data = together(_dataset, data_location)
+data_for_model = together(_dataset, _reading)  # A saved model has its coding and its shape.
 model = together(
     click.option("--preset", type=click.Choice(PRESETS), help="Default: paper; tuned on a path."),
-    click.option("--neurons", metavar="N", help="Default: 400."),
+    click.option("--neurons", metavar="N", help="Default: 400, or 4 a class if more."),
     click.option("--timesteps", metavar="T", help="Steps per image. Default: the preset's."),
     click.option("--presentations", metavar="N", help="Training length. Default: the preset's."),
     click.option("--rule", metavar="[stdp1|stdp2]", help="Default: stdp1."),
@@ -63,14 +86,15 @@ compute = together(
     threads,
     click.option("--batch-size", type=COUNT, help="Images per launch. Never changes a result."),
 )
-label_size = click.option("--label-size", type=COUNT, help="Label with the first so many images.")
-test_size = click.option("--test-size", type=COUNT, help="Test on the first so many images.")
+label_size = click.option("--label-size", type=COUNT, help="Label with only so many images.")
+test_size = click.option("--test-size", type=COUNT, help="Test on only so many images.")
 early_exit = click.option(
     "--early-exit", is_flag=True, help="Stop each test image once its answer is settled."
 )
 watts = click.option(
     "--watts",
     type=click.FloatRange(0, 1e6, min_open=True),
+    callback=_not_nan,
     help="The device's power. Energy is then time x watts, labelled stated-watts.",
 )
 json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and no more.")
@@ -90,17 +114,15 @@ def compute_from(options: Options) -> "Compute":
     return Compute(*(options[name] for name in ("backend", "variant", "threads", "batch_size")))
 
 
-def dataset_from(options: Options, default: str = _DEFAULT_DATASET, seed: int = 0) -> "Dataset":
+def dataset_from(
+    options: Options, default: str = _DEFAULT_DATASET, seed: int = 0, like: "DataInfo | None" = None
+) -> "Dataset":
     """Load the data and pass on its notes. `seed` picks the hold-out, where one is needed."""
     from topspark.cli.output import tell
     from topspark.data import load_dataset
 
-    dataset = load_dataset(
-        options["dataset"] or default,
-        data_dir=options["data_dir"],
-        label_column=options["label_column"],
-        seed=seed,
-    )
+    reading = {name: options[name] for name in READING_OPTIONS}
+    dataset = load_dataset(options["dataset"] or default, seed=seed, like=like, **reading)
     tell(*dataset.notes)
     return dataset
 

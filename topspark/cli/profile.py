@@ -66,7 +66,7 @@ def _workload(options: shared.Options) -> "Workload":
         if settings or options["preset"]:
             raise TopSparkError("A saved model keeps its settings; only --timesteps can change.")
         source = shared.source_from(options, model.data)
-        dataset = shared.dataset_from(options, source, model.data.hold_out_seed or 0)
+        dataset = shared.dataset_from(options, source, model.data.hold_out_seed or 0, model.data)
     else:
         dataset = shared.dataset_from(options, seed=shared.seed_from(options))
         model = Model.untrained(dataset, preset_parameters(dataset, options["preset"], **settings))

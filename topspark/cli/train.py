@@ -35,8 +35,8 @@ def command(out: Path | None, resume: Path | None, **options: Any) -> None:
     require_writable(out, MODEL, [options["dataset"]])
     compute, settings = shared.compute_from(options), shared.settings_from(options)
     if resume:
-        names = ("dataset", "preset", "data_dir", "label_column", "validation_size")
-        model, dataset = jobs.resume(resume, settings=settings, **{k: options[k] for k in names})
+        kept = ("dataset", "preset", "validation_size", *shared.READING_OPTIONS)
+        model, dataset = jobs.resume(resume, settings=settings, **{k: options[k] for k in kept})
         tell(*dataset.notes)
     else:
         dataset = shared.dataset_from(options, seed=shared.seed_from(options))

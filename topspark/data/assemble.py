@@ -10,29 +10,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from topspark.data.arrays import as_numbers, to_host
+from topspark.data.fitting import with_coding
 from topspark.data.labels import UNKNOWN, as_labels, classes_of, doubts, positions
-from topspark.data.scaling import checked_peak, conform, to_bytes
-from topspark.data.source import Samples, Source, few, require_inputs
+from topspark.data.scaling import coded, conform
+from topspark.data.source import Reading, Samples, Source, few, require_inputs
 from topspark.data.types import DataInfo, Dataset, Label, Split
 from topspark.errors import TopSparkError
 
 _HELD_OUT_ONE_IN = 5
 
 
-def build_dataset(source: Source, hold_out_seed: int | None) -> Dataset:
+def build_dataset(
+    source: Source, reading: Reading, hold_out_seed: int | None, more_classes: Any = ()
+) -> Dataset:
     """The source's own parts. Lacking a test part, a fifth is held out if there is a seed."""
     if source.train is None:
         raise TopSparkError(f"{source.name} has a test part only. Add the training part.")
-    samples = _checked(source.train())
+    samples, like = _checked(source.train(reading)), reading.like
     place = samples.place
     if samples.labels is None:
         raise TopSparkError(
             f"{place} has no labels, and training needs them. Give a `label` column (or "
             "--label-column), a `y` array, an IDX labels file or a subfolder per class."
         )
-    rows = samples.values.reshape(len(samples.values), -1)
-    checked_peak(rows, place)
-    classes = classes_of(samples.labels, place)
+    classes = classes_of(as_labels(more_classes, "classes") or samples.labels, place)
+    if len(classes) == 1 and not like and not len(more_classes):
+        raise TopSparkError(
+            f"{place} has only one class ({few(list(classes))}), so there is nothing to tell "
+            "apart. Check the label column or the subfolders, or add another class."
+        )
     labels = positions(samples.labels, classes)
     seed = None if source.test else hold_out_seed
     kept, held = _divide(labels, seed)
@@ -41,32 +47,38 @@ def build_dataset(source: Source, hold_out_seed: int | None) -> Dataset:
             f"{place} has too few samples of each class to hold out a fifth for testing. "
             "Add samples, and check that the labels name classes."
         )
-    scale = float(rows.max(axis=1)[kept].max())
-    if scale == 0:
-        raise TopSparkError(f"Every training value in {place} is 0, so no input would spike.")
-
-    images = to_bytes(rows, scale)
-    train = Split(images[kept], labels[kept])
     info = DataInfo(
         name=source.name,
         classes=classes,
-        scale=scale,
+        scale=1.0,
         image_shape=samples.values.shape[1:],
-        fingerprint=_fingerprint(train, classes),
+        fingerprint="",
         builtin=source.builtin,
         hold_out_seed=seed,
-        typical_peak=int(np.median(to_host(train.images.max(axis=1)))),
         columns=samples.columns,
         label_column=samples.label_column,
+        upright=like.upright if like else True,
     )
-    notes: tuple[str, ...] = ()
-    if source.test:
-        test, notes = build_split(source.test(), info)
-    elif seed is None:
-        test = train.first(0)
+    if like and like.coding:
+        info = replace(like, name=info.name, classes=classes, hold_out_seed=seed, validation_size=0)
+        images, notes = conform(samples, info)
     else:
-        test = Split(images[held], labels[held], held)
-        notes = (
+        info, notes = with_coding(info, samples, np.arange(len(labels))[kept], reading)
+        images, inverted = coded(samples.values.reshape(len(labels), -1), (), info, place)
+        notes += inverted
+    whole = Split(images, labels, names=_names(samples))
+    train = whole[kept]
+    info = replace(info, fingerprint=_fingerprint(train, classes))
+    if not info.coding:
+        info = replace(info, typical_peak=int(np.median(to_host(train.images.max(axis=1)))))
+    if source.test:
+        test, more = build_split(source.test(Reading(reading.label_column, like=info)), info)
+        notes += more
+    elif seed is None:
+        test = train[:0]
+    else:
+        test = whole.numbered()[held]
+        notes += (
             f"{source.name} has no test part, so a stratified fifth ({len(held):,} of "
             f"{len(labels):,} samples, seed {seed}) is held out for testing.",
         )
@@ -76,17 +88,17 @@ def build_dataset(source: Source, hold_out_seed: int | None) -> Dataset:
 def build_split(samples: Samples, info: DataInfo) -> tuple[Split, tuple[str, ...]]:
     """Samples in the terms of a model's training data, and what to tell the user about them."""
     samples = _checked(samples)
-    images = conform(_in_column_order(samples, info), info, samples.place)
+    images, notes = conform(samples, info)
+    notes = samples.notes + notes
     if samples.labels is None:
-        return Split(images, None), samples.notes
+        return Split(images, None, names=_names(samples)), notes
     labels = positions(samples.labels, info.classes)
-    notes = samples.notes
     if unknown := [samples.labels[i] for i in np.flatnonzero(labels == UNKNOWN)]:
         notes += (
             f"{len(unknown):,} of {len(labels):,} samples in {samples.place} have a label that "
             f"is not in the training data ({few(sorted(set(unknown)))}). They count as wrong.",
         )
-    return Split(images, labels), notes
+    return Split(images, labels, names=_names(samples)), notes
 
 
 def held_out_part(whole: Split, info: DataInfo) -> Split | None:
@@ -94,10 +106,9 @@ def held_out_part(whole: Split, info: DataInfo) -> Split | None:
     if whole.labels is None or (whole.labels == UNKNOWN).any():
         return None
     kept, held = _divide(whole.labels, info.hold_out_seed)
-    trained_on = Split(whole.images[kept], whole.labels[kept])
-    if _fingerprint(trained_on, info.classes) != info.fingerprint:
+    if _fingerprint(whole[kept], info.classes) != info.fingerprint:
         return None
-    return Split(whole.images[held], whole.labels[held], held)
+    return whole.numbered()[held]
 
 
 def _checked(samples: Samples) -> Samples:
@@ -119,20 +130,8 @@ def _checked(samples: Samples) -> Samples:
     return replace(samples, values=values, labels=labels)
 
 
-def _in_column_order(samples: Samples, info: DataInfo) -> Any:
-    """A table's values with its columns where the training table had them."""
-    if not samples.columns or not info.columns or samples.columns == info.columns:
-        return samples.values
-    position = {name: i for i, name in enumerate(samples.columns)}
-    missing = [name for name in info.columns if name not in position]
-    extra = sorted(position.keys() - set(info.columns))
-    if missing or extra:
-        faults = [f"lacks {few(missing)}"] * bool(missing) + [f"adds {few(extra)}"] * bool(extra)
-        raise TopSparkError(
-            f"{samples.place} has {len(position)} input columns and the training data has "
-            f"{len(info.columns)}: it {' and '.join(faults)}. Give it the same columns."
-        )
-    return samples.values[:, [position[name] for name in info.columns]]
+def _names(samples: Samples) -> NDArray[np.object_] | None:
+    return None if samples.names is None else np.array(samples.names, object)
 
 
 def _divide(

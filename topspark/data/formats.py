@@ -2,36 +2,30 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from topspark.data import npz
 from topspark.data.idx import open_idx_folder
+from topspark.data.layout import files_below, innermost, is_picture, part_of, visible, words_of
 from topspark.data.named import BUILTIN, data_folder, open_builtin
-from topspark.data.source import Source, reading
-from topspark.data.types import DataInfo
+from topspark.data.source import Part, Reading, Source, few, naming
 from topspark.errors import TopSparkError
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _SET_NAME = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 
 
-def open_source(
-    source: str | Path, data_dir: Path | None, label_column: str | None, info: DataInfo | None
-) -> Source:
-    """`info` is the model's when the data is for testing it, and None for training."""
+def open_source(source: str | Path, data_dir: Path | None, reading: Reading) -> Source:
     name = str(source)
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for "~draft.csv")
-    with reading(path):
-        if path.suffix.lower() in _TABLE_SUFFIXES and path.is_file():
-            from topspark.data.table import read_table
-
-            return Source(path.name, partial(read_table, path, label_column, info))
+    with naming(path):
         if source in BUILTIN or not name or not path.exists():
             opened = _open_named(name, data_dir)
         else:
-            opened = _open_folder(path) if path.is_dir() else _open_file(path)
-    if label_column:
-        raise TopSparkError(f"--label-column is for CSV files, and {name} is none. Leave it out.")
+            opened = _open_folder(path, reading) if path.is_dir() else _open_file(path)
+    if reading.label_column and not opened.is_table:
+        raise TopSparkError(f"--label-column is for tables, and {name} is none. Leave it out.")
     return opened
 
 
@@ -49,25 +43,64 @@ def _open_named(name: str, data_dir: Path | None) -> Source:
     )
 
 
-def _open_folder(folder: Path) -> Source:
+def _open_folder(given: Path, reading: Reading) -> Source:
+    folder, name = innermost(given, reading), given.resolve().name
     if opened := open_idx_folder(folder):
         return opened
-    from topspark.data.pictures import open_picture_folder
+    inside = visible(folder)
+    folders = [path for path in inside if path.is_dir()]
+    # A folder is a part only if its name ends in one: `seg_train` is, `train station` is not.
+    parts = [path for path in folders if part_of("".join(words_of(path.name)[-1:]))]
+    kinds = {part_of(path.name) for path in parts}
+    # Among other names, "train" is a class: the kind that runs on rails.
+    is_plain = all(len(words_of(path.name)) == 1 for path in parts)
+    if ("train" in kinds and len(kinds) > 1) or (parts == folders and is_plain and parts):
+        return Source(name, *_divided(parts, folder, _pictures))
+    if any(map(is_picture, files_below(folder))):
+        return Source(name, _pictures(given))
+    if arrays := [path for path in inside if path.suffix.lower() in npz.SUFFIXES]:
+        return npz.open_arrays(name, arrays)
+    train, test = _divided([path for path in inside if path.is_file()], folder, _table)
+    if train or test:
+        return Source(name, train, test, is_table=True)
+    return Source(name, _pictures(given))
 
-    return open_picture_folder(folder)
+
+def _divided(
+    paths: list[Path], folder: Path, opened: Callable[[Path], Part]
+) -> tuple[Part | None, Part | None]:
+    """The one for training and the one for testing, or for validation if none is for testing."""
+
+    def only(part: str) -> Part | None:
+        found = [path for path in paths if part_of(path.name) == part]
+        found = [path for path in found if path.name.lower() == part] or found
+        if len(found) > 1:
+            raise TopSparkError(
+                f"{folder} has more than one {part} part ({few([path.name for path in found])}). "
+                "Keep one there, with the labels in it."
+            )
+        return opened(found[0]) if found else None
+
+    return only("train"), only("test") or only("val")
 
 
 def _open_file(path: Path) -> Source:
-    from topspark.data import npz, pictures
+    if path.suffix.lower() in npz.SUFFIXES:
+        return npz.open_arrays(path.name, [path])
+    if is_picture(path):
+        from topspark.data.pictures import read_picture
 
-    suffix = path.suffix.lower()
-    if suffix == ".npz":
-        return npz.open_npz(path)
-    if suffix == ".npy":
-        return Source(path.name, partial(npz.read_npy, path))
-    if suffix in pictures.SUFFIXES:
-        return Source(path.name, partial(pictures.read_picture, path))
-    raise TopSparkError(
-        f"{path} is not a kind of file that TopSpark reads. Give a .csv, .npz or picture file, "
-        "or a folder of IDX files or pictures."
-    )
+        return Source(path.name, partial(read_picture, path))
+    return Source(path.name, _table(path), is_table=True)
+
+
+def _pictures(folder: Path) -> Part:
+    from topspark.data.pictures import read_picture_folder
+
+    return partial(read_picture_folder, folder)
+
+
+def _table(path: Path) -> Part:
+    from topspark.data.table import read_table
+
+    return partial(read_table, path)

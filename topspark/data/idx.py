@@ -4,7 +4,6 @@ import gzip
 import math
 import re
 import struct
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from topspark.data.source import Samples, Source, few, reading, require_room
+from topspark.data.source import Part, Reading, Samples, Source, few, naming, require_room
 from topspark.errors import TopSparkError
 
 # Also takes `train-images.idx3-ubyte` and `emnist-digits-test-images-idx3-ubyte.gz`.
@@ -38,7 +37,7 @@ def open_idx_folder(folder: Path) -> Source | None:
                     "Give each its own folder."
                 )
 
-    def reader(part: str) -> Callable[[], Samples] | None:
+    def reader(part: str) -> Part | None:
         images, labels = files.get((part, "images")), files.get((part, "labels"))
         if labels and not images:
             return partial(_refuse_lone_labels, labels)
@@ -47,17 +46,28 @@ def open_idx_folder(folder: Path) -> Source | None:
     return Source(folder.resolve().name, reader("train"), reader("test")) if files else None
 
 
-def read_idx_pair(images: Path, labels: Path | None) -> Samples:
-    return Samples(_read_array(images), _read_array(labels) if labels else None, str(images))
+def read_idx_pair(images: Path, labels: Path | None, reading: Reading) -> Samples:
+    values = _read_array(images)
+    if "emnist" in re.split(r"[^a-z]", images.name.lower()) and values.ndim == 3:
+        values = emnist_upright(values, images.resolve().parent.name, reading)
+    return Samples(values, _read_array(labels) if labels else None, str(images))
 
 
-def _refuse_lone_labels(labels: Path) -> Samples:
+def emnist_upright(values: NDArray[Any], name: str, reading: Reading) -> NDArray[Any]:
+    """EMNIST is stored transposed. It stays so only for an old model that learned it that way."""
+    like = reading.like
+    if like and not like.upright and (like.name == name or "emnist" in like.name.lower()):
+        return values
+    return values.swapaxes(1, 2)
+
+
+def _refuse_lone_labels(labels: Path, reading: Reading) -> Samples:
     raise TopSparkError(f"{labels} has no images file beside it. Add that file.")
 
 
 def _read_array(path: Path) -> NDArray[Any]:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with reading(path, struct.error), opener(path, "rb") as file:
+    with naming(path, struct.error), opener(path, "rb") as file:
         zero, type_code, rank = struct.unpack(">HBB", file.read(4))
         if zero != 0 or type_code not in _DTYPES or not 1 <= rank <= 4:
             raise TopSparkError(

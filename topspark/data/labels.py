@@ -84,10 +84,12 @@ def as_labels(labels: Any, place: str) -> list[Label]:
     array = np.array(labels, object) if isinstance(labels, list | tuple) else to_host(labels)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
+    elif array.ndim == 2 and np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all():
+        array = array.argmax(axis=1)  # One-hot.
     if array.ndim != 1:
         raise TopSparkError(
-            f"{place}: the labels have shape {array.shape}. Give one label per sample "
-            "(for one-hot labels, their argmax)."
+            f"{place}: the labels have shape {array.shape}. Give one label per sample, "
+            "or one-hot rows with a single 1 in each."
         )
     if array.dtype.kind in "iu":
         return array.tolist()

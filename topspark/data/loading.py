@@ -1,12 +1,14 @@
 """The ways in: a name, a path or arrays."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from topspark.data.assemble import build_dataset, build_split, held_out_part
 from topspark.data.formats import open_source
 from topspark.data.named import SAMPLE
-from topspark.data.source import Samples, Source
+from topspark.data.source import Reading, Samples, Source
 from topspark.data.types import DataInfo, Dataset, Split
 from topspark.errors import TopSparkError
 
@@ -17,9 +19,19 @@ def load_dataset(
     data_dir: Path | None = None,
     label_column: str | None = None,
     seed: int = 0,
+    coding: str | None = None,
+    invert: str | None = None,
+    picture_shape: tuple[int, ...] | str | None = None,
+    like: DataInfo | None = None,
 ) -> Dataset:
-    """Training and test data by name or path. `seed` picks the test fifth if there is none."""
-    return build_dataset(open_source(source, data_dir, label_column, None), int(seed))
+    """Training and test data by name or path. `seed` picks the test fifth if there is none.
+
+    With `like`, a model's `data`, it is read and coded as that model's training data was.
+    """
+    if isinstance(picture_shape, str):
+        picture_shape = tuple(int(n) if n.isdecimal() else 0 for n in picture_shape.split("x"))
+    reading = Reading(label_column, coding or "auto", invert, picture_shape, like)
+    return build_dataset(open_source(source, data_dir, reading), reading, int(seed))
 
 
 def from_arrays(
@@ -31,13 +43,20 @@ def from_arrays(
     hold_out: bool = True,
     seed: int = 0,
     name: str = "arrays",
+    coding: str = "auto",
+    invert: str | None = None,
+    classes: Any = (),
 ) -> Dataset:
-    """Data from arrays. Without `x_test` or `hold_out`, the test split is empty."""
+    """Data from arrays. Without `x_test` or `hold_out`, the test split is empty.
+
+    `classes` names every class, where `y` is a first batch that may lack some.
+    """
     if x_test is None and y_test is not None:
         raise TopSparkError("y_test was given without x_test. Give both.")
-    test = None if x_test is None else lambda: Samples(x_test, y_test, "x_test")
-    source = Source(name, lambda: Samples(x, y, "x"), test)
-    return build_dataset(source, int(seed) if hold_out else None)
+    test = None if x_test is None else partial(Samples.of, x_test, y_test, "x_test")
+    source = Source(name, partial(Samples.of, x, y, "x"), test)
+    reading = Reading(coding=coding, invert=invert)
+    return build_dataset(source, reading, int(seed) if hold_out else None, classes)
 
 
 def load_samples(
@@ -46,14 +65,17 @@ def load_samples(
     *,
     data_dir: Path | None = None,
     label_column: str | None = None,
+    invert: str | None = None,
     all_rows: bool = False,
 ) -> tuple[Split, tuple[str, ...]]:
     """What a model trained on `info` is tested on, and what to tell the user about it."""
-    opened = open_source(source, data_dir, label_column, info)
+    info = replace(info, invert=invert or info.invert)
+    reading = Reading(label_column, invert=invert, like=info)
+    opened = open_source(source, data_dir, reading)
     if opened.test:
-        return build_split(opened.test(), info)
+        return build_split(opened.test(reading), info)
     assert opened.train is not None
-    whole, notes = build_split(opened.train(), info)
+    whole, notes = build_split(opened.train(reading), info)
     held_out = held_out_part(whole, info)
     if held_out is None:
         return whole, notes

@@ -10,7 +10,7 @@ from typing import Any
 import platformdirs
 
 from topspark.data.idx import read_idx_pair
-from topspark.data.source import Samples, Source
+from topspark.data.source import Reading, Samples, Source
 from topspark.errors import TopSparkError, import_extra
 
 SAMPLE = "mnist-sample"
@@ -28,7 +28,7 @@ def open_builtin(name: str, data_dir: Path | None) -> Source:
     return Source(name, partial(read, "train"), partial(read, "t10k"), builtin=True)
 
 
-def _read_builtin(name: str, root: Path, part: str) -> Samples:
+def _read_builtin(name: str, root: Path, part: str, reading: Reading) -> Samples:
     if name == SAMPLE:
         folders = [Path(__file__).parent / SAMPLE]
     else:
@@ -48,7 +48,7 @@ def _read_builtin(name: str, root: Path, part: str) -> Samples:
             "train-labels-idx1-ubyte.gz, t10k-images-idx3-ubyte.gz and t10k-labels-idx1-ubyte.gz "
             f"in {folders[0]} (--data-dir or TOPSPARK_DATA moves {root})."
         )
-    return read_idx_pair(*files)
+    return read_idx_pair(files[0], files[1], reading)
 
 
 def _find_files(folders: list[Path], part: str) -> list[Path] | None:

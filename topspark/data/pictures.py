@@ -1,122 +1,148 @@
 """Image files, alone or in a folder with a subfolder per class."""
 
 import warnings
-from collections.abc import Iterable
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
+from topspark.data.ink import as_pictures
 from topspark.data.labels import from_text
-from topspark.data.source import Samples, Source, few, reading, require_inputs, require_room
+from topspark.data.layout import files_below, innermost, is_picture
+from topspark.data.source import Reading, Samples, few, naming, require_room
 from topspark.errors import TopSparkError
+from topspark.limits import MAX_INPUTS
 
-SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 # Pillow goes by content, not by name, and hands some other formats to outside programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_TRAIN_FOLDERS = ("train", "training")
-_TEST_FOLDERS = ("test", "testing", "val", "valid", "validation")
-_SYSTEM_FILES = (".", "__MACOSX", "Thumbs.db", "desktop.ini")
 _16_BIT_PER_8_BIT = 257
+_DARK_INK = 100
+_SHRUNK_SIDE = 64  # For pictures that are over the limit, or large and of no one size.
+
+Opener = Callable[[Any], AbstractContextManager[Image.Image]]
 
 
-def open_picture_folder(folder: Path) -> Source:
-    inside = {path.name.lower(): path for path in _visible(folder) if path.is_dir()}
-    train, test = (
-        next((partial(_read_folder, inside[name]) for name in names if name in inside), None)
-        for names in (_TRAIN_FOLDERS, _TEST_FOLDERS)
-    )
-    # Among other names, "train" is a class: the kind that runs on rails.
-    if (inside and inside.keys() <= {*_TRAIN_FOLDERS, *_TEST_FOLDERS}) or (train and test):
-        return Source(folder.resolve().name, train, test)
-    return Source(folder.resolve().name, partial(_read_folder, folder))
+def read_picture(path: Path, reading: Reading) -> Samples:
+    values, notes = stack([path], _opened, path, reading)
+    return Samples(values, None, str(path), notes=notes, names=[path.name])
 
 
-def read_picture(path: Path) -> Samples:
-    return Samples(_read_file(path)[None], None, str(path))
-
-
-def grey_values(picture: Image.Image, place: object) -> NDArray[Any]:
-    """Brightness from 0 to 255, as bytes unless the picture has finer steps."""
-    require_inputs(picture.width * picture.height, place)
-    picture = ImageOps.exif_transpose(picture)
-    if picture.mode.startswith("I"):
-        return np.asarray(picture, np.float32) / _16_BIT_PER_8_BIT
-    if picture.mode == "F":
-        return np.asarray(picture)
-    if picture.has_transparency_data:
-        black = Image.new("RGBA", picture.size, "black")
-        picture = Image.alpha_composite(black, picture.convert("RGBA"))
-    return np.asarray(picture.convert("L"))
-
-
-def stack(pictures: Iterable[tuple[object, NDArray[Any]]], count: int, place: object) -> Any:
-    """One array of `count` pictures of one size, each given with its name."""
-    values = None
-    for index, (name, picture) in enumerate(pictures):
-        if values is None:
-            first_name = name
-            require_room((count, *picture.shape), picture.itemsize, place)
-            values = np.zeros((count, *picture.shape), picture.dtype)
-        if picture.shape != values.shape[1:]:
-            raise TopSparkError(
-                f"{name} is {picture.shape[0]}x{picture.shape[1]} pixels, but {first_name} is "
-                f"{values.shape[1]}x{values.shape[2]}. Resize the pictures to one size."
-            )
-        if picture.itemsize > values.itemsize:
-            require_room(values.shape, picture.itemsize, place)
-            values = values.astype(picture.dtype)
-        values[index] = picture
-    return values
-
-
-def _read_folder(folder: Path) -> Samples:
-    with reading(folder):
-        files = _files_below(folder)
-    pictures = [path for path in files if path.suffix.lower() in SUFFIXES]
+def read_picture_folder(given: Path, reading: Reading) -> Samples:
+    with naming(given):
+        folder = innermost(given, reading)
+        files = list(files_below(folder))
+    pictures = list(filter(is_picture, files))
     in_classes = [path for path in pictures if path.parent != folder]
     chosen = in_classes or pictures
     if not chosen:
         raise TopSparkError(
             f"{folder} holds no IDX files and no pictures. Give a folder with a subfolder of "
-            "pictures per class, or the path of a .csv or .npz file."
+            "pictures per class, or with a training and a test file, or the path of one file."
         )
     labels = from_text([path.relative_to(folder).parts[0] for path in in_classes]) or None
-    notes: tuple[str, ...] = ()
+    values, notes = stack(chosen, _opened, folder, reading)
     if skipped := sorted(str(path.relative_to(folder)) for path in set(files) - set(chosen)):
-        notes = (f"Skipped in {folder}, as not pictures of a class: {few(skipped)}.",)
-    values = stack(((path, _read_file(path)) for path in chosen), len(chosen), folder)
-    return Samples(values, labels, str(folder), notes=notes)
+        notes += (f"Skipped in {folder}, as not pictures of a class: {few(skipped)}.",)
+    names = [path.relative_to(given).as_posix() for path in chosen]
+    return Samples(values, labels, str(folder), notes=notes, names=names)
 
 
-def _visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith(_SYSTEM_FILES))
+def stack(
+    keys: Sequence[Any], opened: Opener, place: object, reading: Reading
+) -> tuple[NDArray[Any], tuple[str, ...]]:
+    """One array of all the pictures, from 0 to 255, and a note if any were resized."""
+    like = reading.like
+    if like and like.picture_shape:
+        shape = like.image_shape
+    else:
+        shape = reading.picture_shape or _suited_shape(keys, opened, colour=not like)
+    require_room((len(keys), *shape), 1, place)
+    values, resized = np.zeros((len(keys), *shape), np.uint8), 0
+
+    def slots() -> NDArray[Any]:
+        pictures = as_pictures(values, shape)
+        return values.reshape(len(keys), *shape[:2], -1) if pictures is None else pictures
+
+    height, width, channels = slots().shape[1:]
+    for index, key in enumerate(keys):
+        with opened(key) as picture:
+            resized += _size(picture) != (height, width)
+            pixels = _pixels(picture, height, width, colour=channels == 3)
+        if pixels.itemsize > values.itemsize:
+            require_room(values.shape, pixels.itemsize, place)
+            values = values.astype(pixels.dtype)
+        slots()[index] = pixels.reshape(height, width, -1)
+    note = f"{resized:,} of {len(keys):,} pictures in {place} were resized to {height}x{width}."
+    return values, (note,) * bool(resized)
 
 
-def _files_below(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
-    """Every file in order of its path. Links are followed, but not round in a circle."""
-    if (real := folder.resolve()) in above:
-        return []
-    return [
-        file
-        for path in _visible(folder)
-        for file in (_files_below(path, (*above, real)) if path.is_dir() else [path])
-    ]
+def _suited_shape(keys: Sequence[Any], opened: Opener, *, colour: bool) -> tuple[int, ...]:
+    """The commonest size, with three channels if `colour` is allowed and any picture has some."""
+    sizes: Counter[tuple[int, int]] = Counter()
+    channels = 1
+    for key in keys:
+        with opened(key) as picture:
+            sizes[_size(picture)] += 1
+            if colour and channels == 1 and Image.getmodebase(picture.mode) != "L":
+                pixels = np.asarray(_opaque(picture).convert("RGB"))
+                channels = 3 if (pixels != pixels[..., :1]).any() else 1
+    size, count = sizes.most_common(1)[0]
+    if size[0] * size[1] * channels > MAX_INPUTS or 2 * count < len(keys):
+        factor = min(1, _SHRUNK_SIDE / max(size))
+        size = (max(1, round(size[0] * factor)), max(1, round(size[1] * factor)))
+    return (*size, 3) if channels == 3 else size
 
 
-def _read_file(path: Path) -> NDArray[Any]:
+def _size(picture: Image.Image) -> tuple[int, int]:
+    """Height and width once upright, without decoding."""
+    # Not the picture's own getexif, which for a PNG decodes it all.
+    is_turned = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+    return picture.size if is_turned else (picture.height, picture.width)
+
+
+def _pixels(picture: Image.Image, height: int, width: int, *, colour: bool) -> NDArray[Any]:
+    """From 0 to 255, as bytes unless the picture has finer steps."""
+    picture.draft(None, (2 * max(height, width),) * 2)  # A large JPEG decodes faster shrunk.
+    picture = ImageOps.exif_transpose(picture)
+    if picture.mode.startswith("I"):
+        picture = Image.fromarray(np.asarray(picture, np.float32) / _16_BIT_PER_8_BIT)
+    elif picture.mode != "F":
+        picture = _opaque(picture).convert("RGB" if colour else "L")
+    if picture.size != (width, height):
+        shrinks = picture.width >= width and picture.height >= height
+        way = Image.Resampling.BOX if shrinks else Image.Resampling.BILINEAR
+        picture = picture.resize((width, height), way)
+    return np.asarray(picture)
+
+
+def _opaque(picture: Image.Image) -> Image.Image:
+    """What is transparent becomes black, or white behind dark ink, which black would hide."""
+    if not picture.has_transparency_data:
+        return picture
+    picture = picture.convert("RGBA")
+    alpha = np.asarray(picture.getchannel("A"))
+    ink = np.asarray(picture.convert("L"))[alpha > alpha.max() // 2]
+    behind = "white" if ink.max(initial=0) < _DARK_INK and alpha.any() else "black"
+    return Image.alpha_composite(Image.new("RGBA", picture.size, behind), picture)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     with (
-        reading(path, ValueError, SyntaxError),  # Pillow's words for a broken file.
-        warnings.catch_warnings(action="ignore"),  # Of sizes and metadata; our limits are lower.
+        naming(path, ValueError, SyntaxError),  # Pillow's words for a broken file.
+        warnings.catch_warnings(action="ignore"),  # Of large sizes and odd metadata.
     ):
         try:
             picture = Image.open(path, formats=_FORMATS)
         except Image.DecompressionBombError as error:
             raise TopSparkError(f"{path} has far too many pixels. Make it smaller.") from error
         with picture:
-            if getattr(picture, "is_animated", False):
+            # A phone's JPEG keeps a preview or a depth map as its second frame.
+            if getattr(picture, "is_animated", False) and picture.format != "MPO":
                 raise TopSparkError(f"{path} holds several frames. Save each as its own file.")
-            return grey_values(picture, path)
+            yield picture

@@ -1,7 +1,7 @@
 """Writing predictions as a CSV file in the user's own labels."""
 
-import csv
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from topspark.data.types import DataInfo
 from topspark.files import Kind, replacing
 
-PREDICTIONS = Kind.starting("a table of TopSpark's predictions", rb"index,prediction\r?\n")
+PREDICTIONS = Kind.starting("a table of TopSpark's predictions", rb"index,prediction(,name)?\r?\n")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -24,19 +24,26 @@ def write_predictions(
     predictions: NDArray[np.int32],
     info: DataInfo,
     rows: NDArray[np.int64] | None = None,
+    names: NDArray[np.object_] | None = None,
 ) -> None:
-    """Write `index,prediction` rows. A prediction of -1, a silent image's, is left empty."""
-    cells = [csv_text(label) if isinstance(label, str) else label for label in info.classes]
-    indices = range(len(predictions)) if rows is None else rows.tolist()
+    """Write `index,prediction` rows, and `name` if given. A silent image's prediction is empty."""
+    cells = [_quoted(label) if isinstance(label, str) else str(label) for label in info.classes]
+    cells.append("")  # Index -1.
+    columns: dict[str, Any] = {
+        "index": map(str, range(len(predictions)) if rows is None else rows.tolist()),
+        "prediction": (cells[k] for k in predictions.tolist()),
+    }
+    if names is not None:
+        columns["name"] = map(_quoted, names)
     with (
         replacing(path, PREDICTIONS) as scratch,
-        scratch.open("w", encoding="utf-8", newline="") as file,
+        # A file's name may be in no encoding at all.
+        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        file.write("index,prediction\n")
-        # Words are quoted, or a spreadsheet that splits at semicolons could cut a formula loose.
-        writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-        for index, prediction in zip(indices, predictions.tolist(), strict=True):
-            if prediction < 0:
-                file.write(f"{index},\n")
-            else:
-                writer.writerow((index, cells[prediction]))
+        file.write(",".join(columns) + "\n")
+        file.writelines(",".join(row) + "\n" for row in zip(*columns.values(), strict=True))
+
+
+def _quoted(word: str) -> str:
+    """Always, or a spreadsheet that splits at semicolons could cut a formula loose."""
+    return '"' + csv_text(word).replace('"', '""') + '"'

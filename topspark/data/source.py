@@ -4,24 +4,75 @@ import math
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from topspark.data.arrays import as_numbers, is_frame
+from topspark.data.coding import Categories
+from topspark.data.types import DataInfo
 from topspark.errors import TopSparkError
 from topspark.limits import MAX_DATA_BYTES, MAX_INPUTS, require_memory
+from topspark.names import CODINGS, INVERSIONS
 
 _BYTES_PER_LABEL = 64  # As Python objects, with their indices.
 
 
 @dataclass(frozen=True)
+class Reading:
+    """The user's choices on how data is read. What is left open follows `like`, or the data."""
+
+    label_column: str | None = None
+    coding: str = "auto"
+    invert: str | None = None
+    picture_shape: tuple[int, ...] | None = None  # (height, width), or (height, width, 3).
+    like: DataInfo | None = None  # The data that the model learned from, once there is one.
+
+    def __post_init__(self) -> None:
+        if self.coding not in CODINGS:
+            raise TopSparkError(f"coding must be {' or '.join(CODINGS)}, not {self.coding!r}.")
+        if self.invert not in (None, *INVERSIONS):
+            raise TopSparkError(f"invert must be {' or '.join(INVERSIONS)}, not {self.invert!r}.")
+        shape = self.picture_shape and tuple(self.picture_shape)
+        if shape and (len(shape) < 2 or shape[2:] not in ((), (3,)) or min(shape) < 1):
+            raise TopSparkError("Give the picture shape as HEIGHTxWIDTH, with x3 for colour.")
+        if like := self.like:
+            coding = like.coding.name if like.coding else "shared"
+            if self.coding not in ("auto", coding) or shape not in (None, like.image_shape):
+                raise TopSparkError("A saved model keeps its --coding and its --picture-shape.")
+
+
+@dataclass(frozen=True)
 class Samples:
-    values: Any  # (count, *image_shape), on any scale.
+    values: Any  # (count, *image_shape), on any scale. An empty cell is NaN.
     labels: Any  # One per sample, or None.
     place: str  # Where they came from, for messages.
     columns: tuple[str, ...] = ()
     label_column: str | None = None
     notes: tuple[str, ...] = ()
+    names: list[str] | None = None  # Each picture's file name, or each row's id.
+    categories: Categories = field(default_factory=dict)
+    cell: Callable[[int, int], str] | None = None  # Where a row and a column of `values` are.
+
+    @staticmethod
+    def of(values: Any, labels: Any, place: str, reading: Reading) -> "Samples":
+        """Samples that the user has in memory."""
+        like = reading.like
+        if is_frame(values) or (like and like.coding and any(like.coding.categories)):
+            from topspark.data.columns import frame_samples
+
+            return frame_samples(values, labels, place, like)
+        return Samples(as_numbers(values, place), labels, place)
+
+    def place_of(self, mask: Any) -> str:
+        """Where the first marked value is."""
+        row, column = divmod(int(mask.argmax()), mask.shape[1])
+        if self.cell:
+            return self.cell(row, column)
+        return f"{self.place}, sample {row}, value {column} (counted from 0)"
+
+
+Part = Callable[[Reading], Samples]
 
 
 @dataclass(frozen=True)
@@ -29,16 +80,16 @@ class Source:
     """The parts of a data set, each read only when called for. Undivided data is `train`."""
 
     name: str
-    train: Callable[[], Samples] | None
-    test: Callable[[], Samples] | None = None
+    train: Part | None
+    test: Part | None = None
     builtin: bool = False
+    is_table: bool = False
 
 
-def require_inputs(inputs: int, place: object) -> None:
+def require_inputs(inputs: int, place: object, way_out: str = "Make the samples smaller.") -> None:
     if inputs > MAX_INPUTS:
         raise TopSparkError(
-            f"{place} has {inputs:,} values per sample, and the limit is {MAX_INPUTS:,}. "
-            "Make the samples smaller."
+            f"{place} has {inputs:,} values per sample, and the limit is {MAX_INPUTS:,}. {way_out}"
         )
 
 
@@ -46,18 +97,23 @@ def require_room(shape: tuple[int, ...], bytes_per_value: int, place: object) ->
     """Refuse an array of samples by its declared shape, before it is unpacked."""
     require_inputs(math.prod(shape[1:]), place)
     count = math.prod(shape)
-    if count * bytes_per_value > MAX_DATA_BYTES:
+    # Each value is held again as a byte, and once more while a test part is held out.
+    require_bytes(
+        count * bytes_per_value, place, 2 * count + math.prod(shape[:1]) * _BYTES_PER_LABEL
+    )
+
+
+def require_bytes(unpacked: int, place: object, beside: int = 0) -> None:
+    if unpacked > MAX_DATA_BYTES:
         raise TopSparkError(
-            f"{place} unpacks to {count * bytes_per_value / 2**30:,.0f} GiB, and the limit is "
+            f"{place} unpacks to {unpacked / 2**30:,.0f} GiB, and the limit is "
             f"{MAX_DATA_BYTES // 2**30} GiB. Use fewer samples."
         )
-    # Each value is held again as a byte, and once more while a test part is held out.
-    needed = count * (bytes_per_value + 2) + math.prod(shape[:1]) * _BYTES_PER_LABEL
-    require_memory(needed, f"Reading {place}", "Use fewer samples.")
+    require_memory(unpacked + beside, f"Reading {place}", "Use fewer samples.")
 
 
 @contextmanager
-def reading(path: Path | str, *damage: type[Exception]) -> Iterator[None]:
+def naming(path: Path | str, *damage: type[Exception]) -> Iterator[None]:
     """Name the file when the system or a decoder gives up on it."""
     failures: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, *damage)
     try:

@@ -1,13 +1,15 @@
 """Any torchvision data set that has a training and a test part of labelled pictures."""
 
 import inspect
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from topspark.data.idx import emnist_upright
 from topspark.data.named import download
-from topspark.data.pictures import grey_values, stack
-from topspark.data.source import Samples, Source
+from topspark.data.pictures import stack
+from topspark.data.source import Reading, Samples, Source
 from topspark.errors import TopSparkError, import_extra
 
 
@@ -26,22 +28,23 @@ def open_torchvision_set(name: str, root: Path) -> Source | None:
 
 
 def _read_part(
-    dataset_class: Any, name: str, root: Path, options: dict[str, str], part: str
+    dataset_class: Any, name: str, root: Path, options: dict[str, str], part: str, reading: Reading
 ) -> Samples:
     takes_flag = options or "train" in inspect.signature(dataset_class).parameters
     selector = {"train": part == "train"} if takes_flag else {"split": part}
     place = f"{name} ({part})"
-    labels = []
+    labels: dict[int, Any] = {}
 
-    def pictures(dataset: Any) -> Any:
-        for index in range(len(dataset)):
-            picture, label = dataset[index]
-            labels.append(label)
-            yield f"picture {index} of {place}", grey_values(picture, place)
+    def opened(index: int) -> Any:
+        picture, labels[index] = dataset[index]
+        return nullcontext(picture)
 
     try:
         dataset = download(dataset_class, root, **options, **selector)
-        return Samples(stack(pictures(dataset), len(dataset), place), labels, place)
+        values, notes = stack(range(len(dataset)), opened, place, reading)
+        if dataset_class.__name__ == "EMNIST":
+            values = emnist_upright(values, name, reading)
+        return Samples(values, [labels[i] for i in range(len(values))], place, notes=notes)
     except TopSparkError:
         raise
     except (TypeError, ValueError, AttributeError, ImportError) as error:

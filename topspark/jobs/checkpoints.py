@@ -68,13 +68,13 @@ def resume(
     *,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
-    data_dir: Path | None = None,
-    label_column: str | None = None,
     validation_size: int | None = None,
+    **reading: Any,
 ) -> tuple[Model, Dataset]:
     """The newest work that was saved for `path`, and its data, ready for `train`.
 
     `settings` may give a new `presentations`. Any other setting must be the model's own.
+    `reading` is passed to `load_dataset`.
     """
     notes, settings = [], dict(settings or {})
     if (work := checkpoint_path(path)) != resolved(path) and work.exists():
@@ -85,12 +85,8 @@ def resume(
     if not isinstance(dataset, Dataset):
         if not dataset and not own.builtin:
             raise TopSparkError(f"{path} learned from {own.name}. Name it again with --dataset.")
-        dataset = load_dataset(
-            dataset or own.name,
-            data_dir=data_dir,
-            label_column=label_column or own.label_column,
-            seed=own.hold_out_seed or 0,
-        )
+        seed = own.hold_out_seed or 0
+        dataset = load_dataset(dataset or own.name, seed=seed, like=own, **reading)
     if (size := validation_size or own.validation_size) and not dataset.info.validation_size:
         dataset = dataset.without_validation(size)[0]
 

@@ -37,7 +37,7 @@ def train(
     require_watts(watts)
     simulator = Simulator(model, compute)
     checkpoints = Checkpoints(simulator, out, checkpoint_seconds, progress)
-    labelling, test = dataset.train.first(label_size), dataset.test.first(test_size)
+    labelling, test = dataset.train.sample(label_size), dataset.test.sample(test_size)
     presentations = max(0, model.parameters.presentations - model.presented)
     simulator.prepare(dataset.train, presentations, len(labelling) + len(test))
     backend = simulator.backend

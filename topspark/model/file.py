@@ -18,7 +18,7 @@ from topspark.model import Model
 from topspark.model.parameters import Parameters
 from topspark.model.readout import DEAD, ClassStatistics
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LONGEST_HEADER = 100_000_000  # The limit of safetensors itself.
 
 
@@ -113,4 +113,6 @@ def _model_from(tensors: dict[str, Array], metadata: dict[str, str]) -> Model:
         statistics = ClassStatistics(tensors["class_spikes"], tensors["class_images"])
     exit_lead = tensors["exit_lead"].item() if "exit_lead" in tensors else None
     weights, thetas, presented = tensors["weights"], tensors["thetas"], int(metadata["presented"])
+    if metadata["format_version"] == "1":
+        data = data.upgraded(weights)
     return Model(parameters, data, weights, thetas, presented, statistics, exit_lead)

@@ -8,6 +8,7 @@ import numpy as np
 from topspark.data import Dataset
 from topspark.data.arrays import Array, to_host
 from topspark.errors import TopSparkError
+from topspark.limits import MAX_NEURONS
 from topspark.model.parameters import Parameters
 from topspark.names import PRESETS
 
@@ -18,11 +19,17 @@ def default_preset(dataset: Dataset) -> str:
     return "paper" if dataset.info.builtin else "tuned"
 
 
+def default_neurons(dataset: Dataset) -> int:
+    """A class with no neuron is never predicted, and neurons do not spread evenly over classes."""
+    return min(max(Parameters.neurons, 4 * len(dataset.info.classes)), MAX_NEURONS)
+
+
 def preset_parameters(dataset: Dataset, preset: str | None = None, **settings: Any) -> Parameters:
     """The preset's values for this data, with `settings` in place of any of them."""
     preset = preset or default_preset(dataset)
     if preset not in PRESETS:
         raise TopSparkError(f"preset must be {' or '.join(PRESETS)}, not {preset!r}.")
+    settings = {"neurons": default_neurons(dataset)} | settings
     # Rules below depend on the size and the learning rule, which the settings may change.
     shape = Parameters().changed(**{k: settings[k] for k in ("neurons", "rule") if k in settings})
     values = _paper(shape, dataset) if preset == "paper" else _tuned(shape, dataset)

@@ -16,6 +16,9 @@ class DataOptions(NamedTuple):
     label_size: int | None = None
     validation_size: int | None = None
     test_size: int | None = None
+    coding: str | None = None
+    invert: str | None = None
+    picture_shape: str | None = None
 
 
 class SweepData(NamedTuple):
@@ -49,14 +52,13 @@ def set_aside(dataset: Dataset, size: int | None = None) -> tuple[Dataset, Split
 
 
 def load_split(source: str, seed: int, options: DataOptions) -> SweepData:
-    whole = load_dataset(
-        source, data_dir=options.data_dir, label_column=options.label_column, seed=seed
-    )
+    reading = {k: v for k, v in options._asdict().items() if not k.endswith("_size")}
+    whole = load_dataset(source, seed=seed, **reading)
     digest = hashlib.sha256(whole.info.fingerprint.encode())
     for array in (whole.test.images, whole.test.labels):
         digest.update(b"" if array is None else array.tobytes())
     dataset, validation = set_aside(whole, options.validation_size)
-    labelling, test = dataset.train.first(options.label_size), whole.test.first(options.test_size)
+    labelling, test = dataset.train.sample(options.label_size), whole.test.sample(options.test_size)
     return SweepData(
         dataset, labelling, validation, test, probe_data(whole), digest.hexdigest()[:16]
     )

@@ -1,12 +1,16 @@
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from topspark.data import DataInfo, class_indices, from_arrays
+from topspark import data as topspark_data
+from topspark.data import DataInfo, class_indices
 from topspark.errors import TopSparkError
+
+from_arrays = partial(topspark_data.from_arrays, coding="shared")
 
 
 def test_the_hold_out_is_a_seeded_stratified_fifth():
@@ -16,7 +20,7 @@ def test_the_hold_out_is_a_seeded_stratified_fifth():
     assert np.bincount(data.test.labels).tolist() == [10, 5, 0, 4]
     assert data.test.images[:, 0].tolist() == data.test.rows.tolist()
     assert sorted([*data.train.images[:, 0], *data.test.rows]) == list(range(100))
-    assert "19 of 100 samples, seed 0" in data.notes[0]
+    assert "19 of 100 samples, seed 0" in data.notes[-1]
     assert from_arrays(values, labels).info == data.info
     assert from_arrays(values, labels, seed=1).info.fingerprint != data.info.fingerprint
     assert data.test.first(2).rows.tolist() == data.test.rows[:2].tolist()
@@ -25,8 +29,8 @@ def test_the_hold_out_is_a_seeded_stratified_fifth():
 
 def test_the_scale_comes_from_the_training_part_alone():
     values = np.full((5, 2), 4.0)
-    values[from_arrays(values, [0] * 5).test.rows] = [2, 5]
-    data = from_arrays(values, [0] * 5)
+    values[from_arrays(values, [0, 1, 1, 1, 1]).test.rows] = [2, 5]
+    data = from_arrays(values, [0, 1, 1, 1, 1])
     assert (data.info.scale, data.test.images.tolist()) == (4, [[128, 255]])
 
 
@@ -42,6 +46,7 @@ def test_without_a_hold_out_all_is_trained_on(pictures, digits):
     [
         ([10.0, 2.0], (2, 10)),
         (np.array([[10], [2]]), (2, 10)),
+        (np.array([[0.0, 1], [1, 0]]), (0, 1)),
         (["2", "10"], ("10", "2")),
         (np.array([b"y", b"x"]), ("x", "y")),
         (pd.Series(["y", "x"], dtype="category"), ("x", "y")),
@@ -71,11 +76,12 @@ def test_doubtful_labels_are_reported(labels, note):
         (np.ones((2, 3)), [0], "2 samples but 1 labels"),
         (np.ones((2, 3)), ["a", np.nan], "label of sample 1 .* is nan"),
         (np.ones((2, 3)), [0.5, 1], "label of sample 0 .* is 0.5"),
-        (np.ones((2, 3)), np.eye(2), "one-hot"),
+        (np.ones((2, 3)), np.ones((2, 2)), "a single 1 in each"),
+        (np.ones((5, 3)), ["cat"] * 5, r"only one class \('cat'\)"),
         (np.ones((3, 3)), [0, 1, 2], "too few samples"),
         (np.ones((0, 3)), [], "at least one sample"),
-        (np.zeros((5, 3)), [0] * 5, "Every training value in x is 0"),
-        (np.ones((1, 65_537)), [0], "limit is 65,536"),
+        (np.zeros((5, 3)), [0, 1, 1, 1, 1], "Every training value in x is 0"),
+        (np.ones((2, 65_537)), [0, 1], "limit is 65,536"),
         (np.ones((65_537, 1)), np.arange(65_537), "65,537 different labels"),
     ],
 )

@@ -1,5 +1,6 @@
 import gzip
 import struct
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -50,3 +51,15 @@ def test_labels_without_images_are_refused(tmp_path, write_idx):
     (write_idx(tmp_path) / "t10k-images-idx3-ubyte").unlink()
     with pytest.raises(TopSparkError, match=r"t10k-labels.* has no images file"):
         load_dataset(tmp_path)
+
+
+def test_emnist_comes_upright_but_for_an_old_model_that_learned_it_sideways(
+    tmp_path, write_idx, pictures
+):
+    folder = write_idx(tmp_path / "EMNIST" / "raw")
+    sideways = load_dataset(folder)
+    for path in list(folder.iterdir()):
+        path.rename(folder / f"emnist-digits-{path.name}")
+    assert np.array_equal(load_dataset(tmp_path).test.images, pictures[15:].mT.reshape(5, -1))
+    old = replace(sideways.info, upright=False)
+    assert load_dataset(folder, like=old).info.fingerprint == old.fingerprint

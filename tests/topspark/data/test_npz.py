@@ -2,6 +2,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 from topspark.data import from_arrays, load_dataset, load_samples
 from topspark.errors import TopSparkError
@@ -51,7 +52,7 @@ def test_unlabelled_arrays_serve_for_inference_only(path, pictures, digits):
     ("arrays", "message"),
     [
         ({"x": [[1]], "y": np.array([{}])}, "y in .* pickled objects"),
-        ({"images": [[1]]}, r"\['images'\]. Name them x and y"),
+        ({"stuff": [[1]]}, r"\['stuff'\]. Name them x and y"),
         ({"x_test": [[1]], "y_test": [1]}, "test part only"),
         ({"x": [[1]], "y": [1], "y_test": [1]}, "no x_test"),
     ],
@@ -75,3 +76,23 @@ def test_a_huge_array_is_refused_by_its_header(path):
         np.lib.format.write_array_header_1_0(member, header)
     with pytest.raises(TopSparkError, match="limit is 16 GiB"):
         load_dataset(path)
+
+
+@pytest.mark.parametrize("form", ["medmnist", "four npz", "four npy", "matlab"])
+def test_other_names_and_files_give_the_same_data(tmp_path, pictures, digits, form):
+    parts = (pictures[:15], digits[:15], pictures[15:], digits[15:])
+    path = tmp_path
+    if form == "medmnist":
+        keys = ("train_images", "train_labels", "test_images", "test_labels", "val_images")
+        np.savez(path := tmp_path / "d.npz", **dict(zip(keys, (*parts, pictures), strict=True)))
+    elif form == "matlab":  # A sample on each page, and labels as rows.
+        arrays = [np.moveaxis(part, 0, -1) for part in parts]
+        keys = ("XTrain", "YTrain", "Xtest", "testY")
+        savemat(path := tmp_path / "d.mat", dict(zip(keys, arrays, strict=True)))
+    else:
+        stems = ("d-train-imgs", "d-train-labels", "X_test", "y_test")
+        for stem, part in zip(stems, parts, strict=True):
+            (np.savez if form == "four npz" else np.save)(tmp_path / stem, part)
+    data, clean = load_dataset(path), from_arrays(*parts)
+    assert data.info.fingerprint == clean.info.fingerprint
+    assert np.array_equal(data.test.images, clean.test.images)

@@ -56,8 +56,6 @@ def test_one_picture_or_a_flat_folder_is_unlabelled(tmp_path, pictures, digits):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda path: Image.new("L", (5, 5)).save(path), "is 5x5 pixels, but .* is 4x6"),
-        (lambda path: Image.new("1", (10_000, 10_000)).save(path), "limit is 65,536"),
         (lambda path: path.write_bytes(b"P5 90000 90000 255 "), "too many pixels"),
         (lambda path: path.write_bytes(path.read_bytes()[:50]), "truncated or damaged"),
         (lambda path: path.write_text("words"), "truncated or damaged"),
@@ -68,3 +66,50 @@ def test_a_bad_picture_is_named(tmp_path, pictures, spoil, message):
     spoil(tmp_path / "dog" / "12.png")
     with pytest.raises(TopSparkError, match=f"12.png.*{message}"):
         load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [("a/b/train", "a/b/val"), ("seg_train/seg_train", "seg_test/seg_test"), ("zip/pets", None)],
+)
+def test_classes_are_found_further_down(tmp_path, pictures, train, test):
+    save(tmp_path / train, pictures)
+    if test:
+        save(tmp_path / test, pictures[:4])
+    data = load_dataset(tmp_path)
+    assert (data.info.classes, len(data.test)) == (("cat", "dog"), 4)
+
+
+def test_one_class_is_a_test_set_but_no_training_set(tmp_path, pictures):
+    save(tmp_path, pictures, ["dog"])
+    with pytest.raises(TopSparkError, match="only one class"):
+        load_dataset(tmp_path)
+    split, _ = load_samples(tmp_path, from_arrays(pictures, ["cat", "dog"] * 10).info)
+    assert (split.labels.tolist(), split.names[3]) == ([1] * 20, "dog/03.png")
+
+
+def test_other_sizes_are_resized_and_a_second_jpeg_frame_is_passed_over(tmp_path, pictures):
+    save(tmp_path, [np.kron(pictures[0], np.ones((100, 100), np.uint8)), *pictures[1:]])
+    data = load_dataset(tmp_path)
+    whole, notes = load_samples(tmp_path, data.info, all_rows=True)
+    assert np.array_equal(whole.images, pictures.reshape(20, -1))
+    assert "1 of 20 pictures" in notes[0]
+    first, second = (Image.new("RGB", (60, 40), colour) for colour in ("white", "black"))
+    first.save(tmp_path / "phone.jpg", "MPO", save_all=True, append_images=[second])
+    assert load_samples(tmp_path / "phone.jpg", data.info)[0].images.tolist() == [[255] * 24]
+
+
+def test_colour_is_kept_where_training_has_it(tmp_path, pictures, digits):
+    coloured = np.stack([pictures, pictures[::-1], 255 - pictures], axis=3)
+    save(tmp_path, coloured)
+
+    def read(info):
+        return load_samples(tmp_path, info, all_rows=True)[0].images.ravel()
+
+    info = load_dataset(tmp_path).info
+    assert (info.picture_shape, read(info).tolist()) == ((4, 6, 3), coloured.ravel().tolist())
+    planes = coloured.transpose(0, 3, 1, 2)
+    assert np.array_equal(read(from_arrays(planes, digits).info), planes.ravel())
+    grey = [Image.fromarray(picture).convert("L") for picture in coloured]
+    assert np.array_equal(read(from_arrays(pictures, digits).info), np.ravel(grey))
+    assert load_dataset(tmp_path, picture_shape="2x3").info.picture_shape == (2, 3, 1)

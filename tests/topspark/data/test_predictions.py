@@ -29,3 +29,11 @@ def test_a_failure_leaves_the_old_file(tmp_path):
 @pytest.mark.parametrize("formula", ["=A1", "+1", "-x", "@SUM(A1)", "\tx", " =A1"])
 def test_only_formulas_are_escaped(formula):
     assert (csv_text(formula), csv_text(f"a{formula}")) == (f"'{formula}", f"a{formula}")
+
+
+def test_names_follow_the_two_columns_and_the_file_may_be_written_again(tmp_path):
+    names = np.array(['=a "b".png', "007"], object)
+    for _ in range(2):
+        write_predictions(tmp_path / "p.csv", np.array([-1, 0]), info_with(7), names=names)
+    lines = (tmp_path / "p.csv").read_text().splitlines()
+    assert lines == ["index,prediction,name", '0,,"\'=a ""b"".png"', '1,7,"007"']

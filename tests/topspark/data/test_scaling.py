@@ -9,7 +9,7 @@ from topspark.errors import TopSparkError
 
 
 def info_for(values):
-    return from_arrays(values, [0] * len(values), hold_out=False).info
+    return from_arrays(values, [0] * len(values), hold_out=False, coding="shared", classes=[0]).info
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -33,6 +33,22 @@ def test_every_kind_of_array_goes_in(pictures):
     assert to_images(flat[:0], info).shape == (0, 24)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("top", [16, 255])
+def test_one_image_alone_gives_its_bytes_in_a_batch(pictures, dtype, top):
+    values = (pictures / 255 * top).astype(dtype)
+    values[3, 1, 1] = min(255, top + 5)
+    info = info_for(values[:3])
+    alone = [to_images(picture, info)[0] for picture in values]
+    assert np.array_equal(alone, to_images(values, info))
+
+
+def test_pictures_from_minus_one_to_one_are_shifted(pictures):
+    pictures[0, 1, 1] = 0
+    values = pictures / 127.5 - 1
+    assert np.array_equal(to_images(values, info_for(values)), pictures.reshape(20, -1))
+
+
 def test_tensors_that_track_gradients_go_in(pictures, digits):
     torch = pytest.importorskip("torch")
     tensor = torch.tensor(pictures[:, None] / 255, requires_grad=True)
@@ -49,8 +65,9 @@ def test_outliers_clip_and_blank_images_pass():
 
 @pytest.mark.parametrize(("trained", "given"), [(1, 255), (255, 1), (16, 255), (255, 16), (1, 16)])
 def test_another_scale_is_refused(pictures, trained, given):
-    with pytest.raises(TopSparkError, match=f"up to {given},.*Rescale it to 0..{trained}"):
-        to_images(pictures / 255 * given, info_for(pictures / 255 * trained))
+    for values in (pictures, pictures[0]):
+        with pytest.raises(TopSparkError, match=f"up to {given},.*Rescale it to 0..{trained}"):
+            to_images(values / 255 * given, info_for(pictures / 255 * trained))
 
 
 def test_a_faint_sample_passes_where_most_training_samples_are_faint():
@@ -62,7 +79,7 @@ def test_a_faint_sample_passes_where_most_training_samples_are_faint():
     [
         ([[1, 1, 1, 1, 1, 1], [1, 1, np.nan, 1, 1, 1]], "sample 1, value 2 .* is NaN"),
         ([1, np.inf, 1, 1, 1, 1], "value 1 .* is infinite"),
-        ([1, 1, 1, 1, 1, -2], r"value 5 .* is negative \(-2\)"),
+        ([1, 1, 1, 1, 1, -2], r"value 5 .* is negative"),
         ([[1, 1, 1], [1, 1]], "as many for every sample"),
         (["1"] * 6, "Give real numbers"),
         (np.ones((2, 5)), r"has 5 values per sample, but the training data has 6 values \(2x3\)"),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from topspark.data import from_arrays
+from topspark.data import Split, from_arrays
 from topspark.errors import TopSparkError
 
 
@@ -22,3 +22,24 @@ def test_validation_images_leave_the_training_part(pictures, digits):
     assert sorted(both.tolist()) == sorted(data.train.images.tolist())
     with pytest.raises(TopSparkError, match="leaves none"):
         data.without_validation(20)
+
+
+@pytest.mark.parametrize("count", [1, 5, 20, 100, 1000])
+def test_a_fair_start_is_kept(sample, count):
+    for split in (sample.train, sample.test):
+        assert np.array_equal(split.sample(count).images, split.images[:count])
+
+
+@pytest.mark.parametrize(
+    ("labels", "count", "taken"),
+    [
+        (np.repeat([0, 1, 2], [60, 30, 10]), 10, [6, 3, 1]),
+        (np.repeat([0, 1, 2], [98, 1, 1]), 3, [1, 1, 1]),
+        (np.repeat([0, 1], 50), 4, [2, 2]),
+        (np.r_[np.arange(100) % 2, np.arange(100) % 2 + 2], 40, [10, 10, 10, 10]),
+    ],
+)
+def test_an_unfair_start_gives_way_to_every_class(labels, count, taken):
+    part = Split(np.arange(len(labels), dtype=np.uint8)[:, None], labels).sample(count)
+    assert np.bincount(part.labels).tolist() == taken
+    assert part.rows.tolist() == sorted(part.images[:, 0])

@@ -14,7 +14,7 @@ GOOD = np.linspace(0, 1, 6).reshape(3, 2)
 
 @pytest.fixture
 def model():
-    data = from_arrays(np.eye(2), [0, 1], hold_out=False)
+    data = from_arrays(np.eye(2), [0, 1], hold_out=False, coding="shared")
     untrained = Model.untrained(data, preset_parameters(data, neurons=3))
     return replace(untrained, statistics=ClassStatistics(GOOD, np.ones(2)), exit_lead=1.0)
 

@@ -14,7 +14,9 @@ from topspark.profiling import Reading, Summary
 
 def certain(mode, **settings):
     """3 of 10 inputs spike at every one of 40 steps, into 5 neurons."""
-    data = from_arrays(np.tile([255] * 3 + [0] * 7, (8, 1)), np.arange(8) % 2, hold_out=False)
+    data = from_arrays(
+        np.tile([255] * 3 + [0] * 7, (8, 1)), np.arange(8) % 2, hold_out=False, coding="shared"
+    )
     shape = {"neurons": 5, "timesteps": 40, "max_rate": 2000, "weight_norm": 1, "scaling": "direct"}
     return Workload(Model.untrained(data, Parameters(**shape, **settings)), data, mode)
 
