@@ -48,8 +48,8 @@ def test_a_damaged_file_is_refused(model_file, damage):
 
 def test_a_foreign_or_newer_file_is_refused(model_file, tmp_path):
     with safe_open(model_file, "numpy") as file:
-        newer = file.metadata() | {"format_version": "2"}
-    for metadata, message in ((None, "not a TopSpark model"), (newer, "newer format 2")):
+        newer = file.metadata() | {"format_version": "99"}
+    for metadata, message in ((None, "not a TopSpark model"), (newer, "newer format 99")):
         save_file(load_file(model_file), tmp_path / "other", metadata)
         with pytest.raises(TopSparkError, match=message):
             load_model(tmp_path / "other")
