@@ -46,7 +46,16 @@ def is_stream(path: str | Path) -> bool:
     except OSError:
         return False
     is_special = stat.S_ISFIFO(status.st_mode) or stat.S_ISCHR(status.st_mode)
-    return is_special or _standard_descriptor(status) is not None
+    return is_special or standard_descriptor(path) is not None
+
+
+def standard_descriptor(path: str | Path) -> int | None:
+    """1 or 2 if the path is where standard output or standard error goes."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(_expanded(path).stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
 
 
 def require_writable(
@@ -59,7 +68,7 @@ def require_writable(
                 raise TopSparkError(f"That would overwrite the input {path}. Choose another name.")
     if not is_stream(path):
         _new_scratch(path, kind).unlink()
-    elif not os.access(_expanded(path), os.W_OK) and not str(path).startswith("/dev/std"):
+    elif not os.access(_expanded(path), os.W_OK) and not standard_descriptor(path):
         raise TopSparkError(f"{path} is read-only. Choose another name.")
 
 
@@ -114,16 +123,8 @@ def _expanded(path: str | Path) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path's own raises on "~draft.csv".
 
 
-def _standard_descriptor(status: os.stat_result) -> int | None:
-    for descriptor in (1, 2):
-        with suppress(OSError):
-            if os.path.samestat(status, os.fstat(descriptor)):
-                return descriptor
-    return None
-
-
 def _open_stream(path: Path) -> BinaryIO:
-    if (descriptor := _standard_descriptor(path.stat())) is None:
+    if (descriptor := standard_descriptor(path)) is None:
         return path.open("wb")
     # Opening it anew would start a redirected file over, and lose what was printed before.
     sys.stdout.flush()

@@ -214,6 +214,12 @@ def test_an_output_that_would_cost_a_file_is_refused_before_the_work(
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
+def test_an_output_on_stdout_is_not_mixed_with_the_tables(model_file):
+    words = ["infer", model_file, "--test-size", "3", "--predictions", "/dev/stdout"]
+    done = subprocess.run([sys.executable, "-m", "topspark", *words], capture_output=True)
+    assert (len(done.stdout.splitlines()), b"accuracy" in done.stderr) == (4, True)
+
+
 def test_names_that_the_locale_cannot_spell_are_no_obstacle(tmp_path):
     rows = "".join(f"{'éü'[k % 2]},{k % 2},{1 - k % 2}\n" for k in range(40))
     (folder := tmp_path / "größe").mkdir()

@@ -17,7 +17,7 @@ _MOST_LISTED = 20
 @shared.together(shared.early_exit, shared.watts, shared.json)
 def command(file: Path, timesteps: int | None, predictions: Path | None, **options: Any) -> None:
     """Test or predict with a saved model."""
-    from topspark.cli.output import print_table, progress_bars, tell
+    from topspark.cli.output import make_way_for, print_table, progress_bars, tell
     from topspark.cli.results import report
     from topspark.data import load_samples, write_predictions
     from topspark.data.predictions import PREDICTIONS
@@ -30,6 +30,7 @@ def command(file: Path, timesteps: int | None, predictions: Path | None, **optio
     source = shared.source_from(options, model.data)
     if predictions:
         require_writable(predictions, PREDICTIONS, [source])
+        make_way_for(predictions)
     simulator = Simulator(model, shared.compute_from(options))
     if timesteps is not None:
         simulator.timesteps = timesteps

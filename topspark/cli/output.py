@@ -1,8 +1,10 @@
 """Tables and JSON go to stdout; progress and notes go to stderr."""
 
 import json
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,12 +14,19 @@ from rich.progress import MofNCompleteColumn, TaskID
 from rich.progress import Progress as Bars
 from rich.table import Table
 
+from topspark.files import standard_descriptor
 from topspark.progress import Progress
 
 
 def tell(*notes: str) -> None:
     for note in notes:
         click.echo(note, err=True)
+
+
+def make_way_for(output: Path | None) -> None:
+    """If the command's output file is stdout, print all else to stderr, or it would spoil it."""
+    if output and standard_descriptor(output) == 1:
+        click.get_current_context().with_resource(redirect_stdout(sys.stderr))
 
 
 def print_json(value: Any) -> None:

@@ -23,7 +23,7 @@ from topspark.errors import TopSparkError
 def command(out: Path | None, resume: Path | None, **options: Any) -> None:
     """Train, label, test and save one model."""
     from topspark import jobs
-    from topspark.cli.output import progress_bars, tell
+    from topspark.cli.output import make_way_for, progress_bars, tell
     from topspark.cli.results import report
     from topspark.files import require_writable
     from topspark.model import Model
@@ -33,6 +33,7 @@ def command(out: Path | None, resume: Path | None, **options: Any) -> None:
     if not (out := out or resume):
         raise TopSparkError("Name the model file with --out FILE.")
     require_writable(out, MODEL, [options["dataset"]])
+    make_way_for(out)
     compute, settings = shared.compute_from(options), shared.settings_from(options)
     if resume:
         kept = ("dataset", "preset", "validation_size", *shared.READING_OPTIONS)
