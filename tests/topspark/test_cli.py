@@ -119,6 +119,8 @@ def test_a_user_s_own_table_and_a_single_picture(cli, tmp_path):
     Image.fromarray(x[0].reshape(8, 8).astype(np.uint8)).save(tmp_path / "zero.png")
     answer = cli("infer", tmp_path / "m", "--dataset", tmp_path / "zero.png", "--json").json
     assert (answer["predictions"], answer["accuracy"]) == (["a"], None)
+    shown = cli("infer", tmp_path / "m", "--dataset", tmp_path / "zero.png").out
+    assert shown.split()[-3:] == ["0", "a", "zero.png"]
 
 
 @pytest.mark.parametrize("preset", ["paper", "tuned"])

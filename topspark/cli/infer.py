@@ -24,6 +24,7 @@ def command(file: Path, timesteps: int | None, predictions: Path | None, **optio
     from topspark.files import require_writable
     from topspark.jobs import evaluate
     from topspark.model.file import load_model
+    from topspark.report.units import readable
     from topspark.simulator import Simulator
 
     model = load_model(file)
@@ -52,15 +53,10 @@ def command(file: Path, timesteps: int | None, predictions: Path | None, **optio
     names = [model.data.classes[k] if k >= 0 else None for k in result.predictions]
     report(f"{file.name} on {source}", result, options["as_json"], predictions=names)
     if not options["as_json"]:
-        heads = ["index", "prediction"] + ["name"] * (samples.names is not None)
-        rows = [
-            [
-                str(i),
-                "-" if n is None else str(n),
-                *([] if samples.names is None else [samples.names[i]]),
-            ]
-            for i, n in enumerate(names[:_MOST_LISTED])
-        ]
-        print_table("Predictions", heads, rows)
+        listed = ["-" if name is None else str(name) for name in names[:_MOST_LISTED]]
+        columns = {"index": [str(i) for i in range(len(listed))], "prediction": listed}
+        if samples.names is not None:
+            columns["name"] = [readable(name) for name in samples.names[:_MOST_LISTED]]
+        print_table("Predictions", list(columns), zip(*columns.values(), strict=True))
         if len(names) > _MOST_LISTED and not predictions:
             tell(f"These are the first {_MOST_LISTED}. --predictions FILE writes them all.")
