@@ -1,90 +1,101 @@
-"""From an image to each step's synaptic sums. Only lit pixels and spiking inputs cost time."""
+"""From an image to each step's input spikes. Only lit pixels cost time."""
 
 import numpy as np
 
-from ..arithmetic import Array, Int
-from ..constants import Constants
+from ..arithmetic import Float
+from ..constants import EVEN, RANDOM, Constants
 from ..encoding import image_gain, input_phase, input_spikes, spike_limit
 from ..hashing import pixel_key, presentation_stream
-from .compiler import stage
-from .simd import HALF_TILE, LANES, TILE, append_nonzero, sum_rows
-from .workspace import (
-    ENCODE,
-    IMAGES,
-    INPUT_SPIKES,
-    LIT,
-    SLOT_GROUP,
-    SYNAPSES,
-    Workspace,
-    charge,
-    round_up,
-)
+from .memory import Bytes, Ints, Words, after
+from .simd import BLOCK, OFFSET_UNIT, compress
+from .stages import stage, vector_stage
+from .workspace import LIT_COUNT, Net, Workspace
 
 KEY_FROM_IMAGE = -1
 
 
 @stage
-def load_image(c: Constants, pixels: Array, key: Int, space: Workspace) -> int:
-    """List the lit pixels with their phases and limits, and return how many there are."""
-    lit, phases, limits = space.lit, space.phases, space.limits
-    whole_groups = len(pixels) - len(pixels) % LANES
-    count = append_nonzero(pixels, whole_groups, lit, 0)
-    for i in range(whole_groups, len(pixels)):
-        lit[count] = i
+def _list_lit(net: Net, pixels: Bytes, space: Workspace) -> int:
+    """Return the blocks of slots. Until `_prepare`, `limits` holds the pixels."""
+    whole = net.inputs & -BLOCK
+    count = compress(pixels, space.counting, whole, space.lit)
+    for i in range(whole, net.inputs):
+        space.lit[count] = i
         count += pixels[i] != 0
     for slot in range(count):
-        limits[slot] = pixels[lit[slot]]
-    padded = round_up(count + 1, SLOT_GROUP)
-    for slot in range(np.uint64(count), np.uint64(padded)):
-        lit[slot], limits[slot] = len(pixels), 0  # The zero row, which never spikes.
+        i = space.lit[slot]
+        space.limits[slot], space.ceilings[slot] = pixels[i], net.ceilings[i]
+    blocks = (count + BLOCK - 1) // BLOCK
+    for slot in range(count, blocks * BLOCK):
+        space.limits[slot] = 0  # Padding never spikes.
+    space.outcome[LIT_COUNT] = count
+    return blocks
 
-    squares, image_key = np.uint32(0), np.uint32(0)
-    for slot in range(padded):
-        byte = limits[slot]
+
+@vector_stage
+def _digest(slot_blocks: int, space: Workspace) -> tuple[np.uint32, np.uint32]:
+    squares = key = np.uint32(0)
+    for slot in range(slot_blocks * BLOCK):
+        byte = space.limits[slot]
+        term = pixel_key(space.lit[slot], byte)
         squares = np.uint32(squares + np.uint32(byte * byte))
-        image_key = np.uint32(image_key + (pixel_key(lit[slot], byte) if byte else np.uint32(0)))
+        key = np.uint32(key + (term if byte else np.uint32(0)))
+    return squares, key
+
+
+@vector_stage
+def _prepare(net: Net, stream: np.uint32, gain: Float, slot_blocks: int, space: Workspace) -> None:
+    for slot in range(slot_blocks * BLOCK):
+        i = space.lit[slot]
+        space.phases[slot] = input_phase(stream, i)
+        space.limits[slot] = spike_limit(space.limits[slot], gain)
+        space.rows[slot] = i * (net.synapses_stride // OFFSET_UNIT)
+
+
+@stage
+def load_image(c: Constants, net: Net, pixels: Bytes, key: int, space: Workspace) -> int:
+    """Give each lit pixel a slot, with its phase and limit. Return the blocks of slots."""
+    slot_blocks = _list_lit(net, pixels, space)
+    squares, image_key = _digest(slot_blocks, space)
     stream = presentation_stream(c.seed, image_key if key == KEY_FROM_IMAGE else key)
-    gain = image_gain(c, squares)
-    for slot in range(padded):
-        phases[slot] = input_phase(stream, lit[slot])
-        limits[slot] = spike_limit(limits[slot], gain)
-    space.counts[IMAGES] += 1
-    space.counts[LIT] += count
-    return count
+    _prepare(net, stream, image_gain(c, squares), slot_blocks, space)
+    return slot_blocks
 
 
 @stage
-def _encode(c: Constants, lit_count: int, first_step: int, steps: int, space: Workspace) -> None:
-    phases, limits, flags, slots = space.phases, space.limits, space.flags, space.slots
-    padded = round_up(lit_count, SLOT_GROUP)
-    end = 0
-    for row in range(steps):
-        for slot in range(padded):
-            flags[slot] = -np.int32(input_spikes(c, phases[slot], limits[slot], first_step + row))
-        stop = append_nonzero(flags, round_up(lit_count, LANES), slots, end)
-        space.bounds[row, 0], space.bounds[row, 1] = end, stop
-        space.counts[INPUT_SPIKES] += stop - end
-        slots[stop] = lit_count  # Rows are summed in pairs: the zero row completes the last.
-        end = stop + (stop & 1)
-    for k in range(end):
-        space.offsets[k] = space.lit[slots[k]] * TILE
+def spiked_in(step: int, space: Workspace) -> Ints:
+    return after(space.spiked, (step & 1) * space.spikes_stride)
 
 
 @stage
-def form_drives(
-    c: Constants, tiles: Array, lit_count: int, first_step: int, steps: int, space: Workspace
-) -> None:
-    """Fill `space.drives` for a window of steps, one tile of neurons at a time."""
-    _encode(c, lit_count, first_step, steps, space)
-    charge(space, ENCODE)
-    for tile in range(len(tiles)):
-        first = np.uint64(tile * TILE)
-        whole = (tile + 1) * TILE <= len(space.potentials)
-        for row in range(steps):
-            start, stop = space.bounds[row, 0], space.bounds[row, 1]
-            drives = space.drives[row, first:]
-            if whole:
-                sum_rows(tiles[tile], space.offsets, start, stop, drives, TILE)
-            else:
-                sum_rows(tiles[tile], space.offsets, start, stop, drives, HALF_TILE)
-    charge(space, SYNAPSES)
+def spiking_rows_in(step: int, space: Workspace) -> Words:
+    return after(space.spiking_rows, (step & 1) * space.spikes_stride)
+
+
+@vector_stage
+def _draw(c: Constants, step: int, slot_blocks: int, spiked: Ints, space: Workspace) -> np.int32:
+    ceiling = np.int32(0)
+    for slot in range(slot_blocks * BLOCK):
+        flag = -np.int32(input_spikes(c, space.phases[slot], space.limits[slot], step))
+        spiked[slot] = flag
+        ceiling = np.int32(ceiling + (space.ceilings[slot] & flag))
+    return ceiling
+
+
+@stage
+def encode(
+    c: Constants, net: Net, step: int, slot_blocks: int, space: Workspace
+) -> tuple[int, np.int32]:
+    """List the rows of this step's spikes. Return how many, and the most that they can sum to."""
+    spiked, rows = spiked_in(step, space), spiking_rows_in(step, space)
+    # A copy of the loop for each spacing, in which the compiler knows the rule's branch.
+    if c.spacing == RANDOM:  # noqa: SIM114
+        ceiling = _draw(c, step, slot_blocks, spiked, space)
+    elif c.spacing == EVEN:
+        ceiling = _draw(c, step, slot_blocks, spiked, space)
+    else:
+        ceiling = _draw(c, step, slot_blocks, spiked, space)
+    count = compress(spiked, space.rows, slot_blocks * BLOCK, rows)
+    # Rows are summed in pairs: the zero row completes the last.
+    rows[count] = net.inputs * (net.synapses_stride // OFFSET_UNIT)
+    return count, ceiling

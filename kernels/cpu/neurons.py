@@ -1,78 +1,135 @@
-"""One step of every neuron."""
+"""One step of the neurons that are awake. Their state is packed together, block after block."""
 
 import numpy as np
 
-from ..arithmetic import Array, Int
-from ..buffers import Recording
+from ..arithmetic import Float
 from ..constants import Constants
-from ..neuron import NO_WINNER, ballot, firing_threshold, integrate, margin_bits, winner_of
-from .compiler import stage
-from .simd import append_nonzero
-from .workspace import OUTPUT_SPIKES, STEPS, Workspace
+from ..neuron import ballot, firing_threshold, integrate, margin_bits
+from .memory import Floats, Words, after
+from .simd import BLOCK, BLOCKS_AT_ONCE, compress, sum_rows
+from .stages import stage, vector_stage
+from .workspace import MEMBRANE_UPDATES, SYNAPSES_READ, Net, Workspace
 
-LONG_AGO = -(2**30)
-
-
-@stage
-def load_thresholds(c: Constants, thetas: Array, space: Workspace) -> None:
-    for n in range(len(thetas)):
-        space.thresholds[n] = firing_threshold(c, thetas[n])
-    for n in range(len(thetas), len(space.thresholds)):
-        space.thresholds[n] = np.inf  # Padding never fires.
+NEVER = np.float32(np.inf)
+NOT_NEEDED = -1
+ALWAYS_NEEDED = 2**30
+_BELOW = np.int32(-1)  # The bits of a margin that does not reach the threshold.
 
 
-@stage
-def reset_neurons(c: Constants, space: Workspace) -> None:
-    for n in range(len(space.potentials)):
+@vector_stage
+def _rest(c: Constants, net: Net, thetas: Floats, space: Workspace) -> tuple[np.int32, np.int32]:
+    """Return the bits of the smallest and the largest theta, which order as thetas do from 0 up."""
+    least, most = np.uint32(0xFFFFFFFF), np.uint32(0)
+    for n in range(net.blocks * BLOCK):
+        theta, real = thetas[n], np.int32(n) < np.int32(net.neurons)
+        threshold, bits = firing_threshold(c, theta), np.float32(theta).view(np.uint32)
+        space.thresholds[n] = threshold if real else NEVER
         space.potentials[n] = c.rest
         space.deaf_until[n] = -1
-        space.spike_counts[n] = 0
+        least, most = min(least, bits if real else np.uint32(0xFFFFFFFF)), max(most, bits)
+    return np.int32(least), np.int32(most)
 
 
 @stage
-def _elect(c: Constants, step: int, space: Workspace) -> np.int64:
-    potentials, thresholds = space.potentials, space.thresholds
-    for n in range(len(potentials)):
-        space.flags[n] = -np.int32(potentials[n] >= thresholds[n])
-    best = np.int64(0)
-    for k in range(append_nonzero(space.flags, len(potentials), space.crossers, 0)):
-        n = space.crossers[k]
-        best = max(best, ballot(potentials[n], thresholds[n], n, space.spike_counts[n]))
-        potentials[n] = c.reset
-        space.deaf_until[n] = step + c.refractory
-    space.spike_counts[winner_of(best)] += 1
-    space.counts[OUTPUT_SPIKES] += 1
+def wake_all(c: Constants, net: Net, thetas: Floats, space: Workspace) -> tuple[Float, Float]:
+    """Begin an image. Return bounds on the thresholds, from below and from above."""
+    for block in range(net.blocks):
+        space.awake[block] = block
+        space.block_places[block] = block
+        space.needed_until[block] = NOT_NEEDED
+    least, most = _rest(c, net, thetas, space)
+    if most < 0:  # A negative theta, which no learning makes.
+        return np.float32(-NEVER), NEVER
+    lowest = firing_threshold(c, np.int32(least).view(np.float32))
+    return lowest, firing_threshold(c, np.int32(most).view(np.float32))
+
+
+@stage
+def place_of(neuron: int, space: Workspace) -> int:
+    return space.block_places[neuron // BLOCK] * BLOCK + neuron % BLOCK
+
+
+@vector_stage
+def _move_block(source: int, target: int, space: Workspace) -> None:
+    for k in range(BLOCK):
+        space.potentials[target + k] = space.potentials[source + k]
+        space.thresholds[target + k] = space.thresholds[source + k]
+        space.deaf_until[target + k] = space.deaf_until[source + k]
+
+
+@stage
+def keep_needed(step: int, awake: int, space: Workspace) -> int:
+    """Put the blocks that are not needed in this step to sleep. Return how many stay awake."""
+    kept = 0
+    for place in range(awake):
+        space.chosen[kept] = place
+        kept += space.needed_until[space.awake[place]] >= step
+    for place in range(kept):
+        source = space.chosen[place]
+        block = space.awake[source]
+        space.awake[place], space.block_places[block] = block, place
+        _move_block(source * BLOCK, place * BLOCK, space)
+    for spare in range(BLOCKS_AT_ONCE - 1):  # Summed to no purpose, so let it be a cached one.
+        space.awake[kept + spare] = space.awake[0]
+    return kept
+
+
+@stage
+def form_drives(net: Net, rows: Words, spikes: int, awake: int, space: Workspace) -> None:
+    done = 0
+    while done < awake:
+        blocks, drives = after(space.awake, done), after(space.drives, done * BLOCK)
+        sum_rows(net.synapses, rows, spikes, blocks, drives)
+        done += BLOCKS_AT_ONCE
+    space.counts[SYNAPSES_READ] += spikes * awake * BLOCK
+    space.counts[MEMBRANE_UPDATES] += awake * BLOCK
+
+
+@vector_stage
+def integrate_calm(c: Constants, awake: int, space: Workspace) -> np.int32:
+    """For most steps, in which none is refractory or inhibited. Return the largest margin."""
+    largest = _BELOW
+    for n in range(awake * BLOCK):
+        space.potentials[n] = v = integrate(c, space.potentials[n], space.drives[n], True, False)
+        largest = max(largest, margin_bits(v, space.thresholds[n]))
+    return largest
+
+
+@vector_stage
+def integrate_any(c: Constants, step: int, spared: int, awake: int, space: Workspace) -> np.int32:
+    """`spared` is the place of the last step's winner, or -1 if there was none."""
+    largest, place = _BELOW, np.int32(0)
+    for n in range(awake * BLOCK):
+        listening = space.deaf_until[n] < np.int32(step)
+        inhibited = np.int32(place ^ np.int32(spared)) > 0  # There was one, and it is another.
+        v = integrate(c, space.potentials[n], space.drives[n], listening, inhibited)
+        space.potentials[n], place = v, np.int32(place + 1)
+        largest = max(largest, margin_bits(v, space.thresholds[n]))
+    return largest
+
+
+@vector_stage
+def _flag_crossers(awake: int, space: Workspace) -> None:
+    for n in range(awake * BLOCK):
+        space.flags[n] = ~margin_bits(space.potentials[n], space.thresholds[n])
+
+
+@stage
+def elect(
+    c: Constants, net: Net, step: int, largest: np.int32, awake: int, space: Workspace
+) -> int:
+    """Reset the neurons that crossed, and return the winning ballot."""
+    _flag_crossers(awake, space)
+    best, deaf_until = 0, step + c.refractory
+    for k in range(compress(space.flags, space.counting, awake * BLOCK, space.chosen)):
+        place = space.chosen[k]
+        block = space.awake[place // BLOCK]
+        if ~space.flags[place] == largest:
+            n, v = block * BLOCK + place % BLOCK, space.potentials[place]
+            best = max(
+                best, ballot(v, space.thresholds[place], net.names[n], space.spike_counts[n])
+            )
+        space.potentials[place] = c.reset
+        space.deaf_until[place] = deaf_until
+        space.needed_until[block] = max(space.needed_until[block], deaf_until)
     return best
-
-
-@stage
-def step_neurons(
-    c: Constants, drives: Array, step: int, last_spike_step: int, last_winner: Int, space: Workspace
-) -> np.int64:
-    """Integrate, reset those that crossed, and return the winning ballot, or 0."""
-    potentials, thresholds, deaf_until = space.potentials, space.thresholds, space.deaf_until
-    signs = np.int32(-1)  # Stays negative while every margin is; cheaper than comparing.
-    if step - last_spike_step > max(c.refractory, 1):
-        # Most steps: no neuron is refractory or inhibited, so the loop needs no masks.
-        for n in range(len(potentials)):
-            v = integrate(c, potentials[n], drives[n], True, False)
-            potentials[n] = v
-            signs = np.int32(signs & margin_bits(v, thresholds[n]))
-    else:
-        inhibiting = last_winner != NO_WINNER
-        for n in range(len(potentials)):
-            inhibited = inhibiting & (np.int32(n) != np.int32(last_winner))
-            v = integrate(c, potentials[n], drives[n], deaf_until[n] < np.int32(step), inhibited)
-            potentials[n] = v
-            signs = np.int32(signs & margin_bits(v, thresholds[n]))
-    space.counts[STEPS] += 1
-    return _elect(c, step, space) if signs >= 0 else np.int64(0)
-
-
-@stage
-def record_neurons(record: Recording, image: int, step: int, winner: Int, space: Workspace) -> None:
-    if len(record.winners):
-        record.winners[image, step] = winner
-    if len(record.potentials):
-        for n in range(record.potentials.shape[2]):
-            record.potentials[image, step, n] = space.potentials[n]

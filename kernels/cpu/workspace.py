@@ -1,21 +1,17 @@
-"""One thread's scratch memory, and its counts of work and time. None of it grows with T."""
-
-import math
-from typing import Any, NamedTuple
+"""What a kernel is given: a network, one thread's scratch memory, and a request."""
 
 import numpy as np
 
-from ..arithmetic import Array, Int, rule
-from .compiler import stage
-from .simd import HALF_TILE, LANES, clock_ticks
+from .memory import CACHE_LINE, Floats, Halves, Ints, Longs, Struct, Words, aligned_zeros
+from .simd import BLOCK, BLOCKS_AT_ONCE, clock_ticks
+from .stages import stage
 
-# Steps whose input spikes and synaptic sums are formed together, ahead of the neurons.
+# The steps over which the profiler takes a row, once fetched, to stay in a near cache.
 WINDOW = 32
-# Lit pixels are padded to a multiple of this, so that their loops end without a scalar tail.
-SLOT_GROUP = 32
-CACHE_LINE = 64
+LONGEST_IMAGE = 2**16  # In steps.
 
-COUNTS = (
+# The model's events, which are the same on any back end.
+EVENTS = (
     "images",
     "steps",
     "lit_inputs",
@@ -26,86 +22,196 @@ COUNTS = (
     "normalisations",
 )
 IMAGES, STEPS, LIT, INPUT_SPIKES, OUTPUT_SPIKES, DEPRESSED, POTENTIATED, NORMALISED = range(8)
+# What this kernel did to compute them.
+EFFORTS = ("synapses_read", "membrane_updates", "replays", "guesses_used")
+SYNAPSES_READ, MEMBRANE_UPDATES, REPLAYS, GUESSES_USED = range(8, 12)
+EVENT_COUNT = len(EVENTS)
 STAGES = ("encode", "synapses", "neurons", "learning", "normalise")
-ENCODE, SYNAPSES, NEURONS, LEARNING, NORMALISE, _LAST_TICK, TIMED = range(7)
+ENCODE, SYNAPSES, NEURONS, LEARNING, NORMALISE, _LAST_TICK, _READING = range(7)
 
 
-class Workspace(NamedTuple):
-    # By slot, which is a lit pixel's place in the list of them.
-    lit: Array
-    phases: Array
-    limits: Array
-    pre_traces: Array
-    # The window's input spikes, step after step, as slots and as offsets into a tile.
-    slots: Array
-    offsets: Array
-    bounds: Array  # (WINDOW, 2): where each step's spikes start and stop
-    drives: Array  # (WINDOW, padded neurons)
-    # By neuron.
-    potentials: Array
-    thresholds: Array
-    deaf_until: Array  # the last step of the refractory period
-    spike_counts: Array
-    post_traces: Array
-    learners: Array  # the neurons potentiated in this image
-    flags: Array
-    crossers: Array
-    counts: Array
-    ticks: Array
+def padded(count: int) -> int:
+    return -(-count // BLOCK) * BLOCK
 
 
-@rule
-def round_up(value: Int, multiple: int) -> int:
-    return int((value + multiple - 1) // multiple * multiple)
+class Net(Struct):
+    """Neurons are numbered by where they lie here. The model knows each by its `name`."""
+
+    neurons: int
+    inputs: int
+    blocks: int
+    floats: Floats
+    integers: Ints
+    names: Ints  # by number
+    numbers: Ints  # by name
+    thetas: Floats  # (padded neurons,)
+    weights: Floats  # (neurons, padded inputs)
+    weights_stride: int
+    # The 16-bit copy, (inputs + 1, padded neurons). The last row is zero.
+    synapses: Halves
+    synapses_stride: int
+    ceilings: Ints  # For each input, at least its largest 16-bit weight.
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    """A vector load that straddles two cache lines costs double, and NumPy aligns to 16 bytes."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
-
-
-def new_workspace(neurons: int, inputs: int) -> Workspace:
-    slots = round_up(inputs + 1, SLOT_GROUP)
-    padded = round_up(neurons, HALF_TILE)
-
-    def zeros(dtype: Any, *shape: int) -> Array:
-        return aligned_zeros(shape, dtype)
-
-    return Workspace(
-        lit=zeros(np.uint32, slots + LANES),
-        phases=zeros(np.uint32, slots),
-        limits=zeros(np.int32, slots),
-        pre_traces=zeros(np.float32, slots),
-        slots=zeros(np.uint32, WINDOW * slots + LANES),
-        offsets=zeros(np.uint32, WINDOW * slots),
-        bounds=zeros(np.int64, WINDOW, 2),
-        drives=zeros(np.int32, WINDOW, padded),
-        potentials=zeros(np.float32, padded),
-        thresholds=zeros(np.float32, padded),
-        deaf_until=zeros(np.int32, padded),
-        spike_counts=zeros(np.int32, padded),
-        post_traces=zeros(np.float32, padded),
-        learners=zeros(np.uint32, padded),
-        flags=zeros(np.int32, max(slots, padded)),
-        crossers=zeros(np.uint32, padded + LANES),
-        counts=zeros(np.int64, len(COUNTS)),
-        ticks=zeros(np.int64, TIMED + 1),
+def blank_net(floats: Floats, integers: Ints, neurons: int, inputs: int) -> Net:
+    # An odd number of cache lines, so that a column is spread over all of a cache's sets.
+    per_line = CACHE_LINE // 2
+    stride = (-(-neurons // per_line) | 1) * per_line
+    return Net(
+        neurons=neurons,
+        inputs=inputs,
+        blocks=padded(neurons) // BLOCK,
+        floats=floats.copy(),
+        integers=integers.copy(),
+        names=np.arange(neurons, dtype=np.int32),
+        numbers=np.arange(neurons, dtype=np.int32),
+        thetas=aligned_zeros(np.float32, padded(neurons)),
+        weights=aligned_zeros(np.float32, neurons, padded(inputs)),
+        weights_stride=padded(inputs),
+        synapses=aligned_zeros(np.uint16, inputs + 1, stride),
+        synapses_stride=stride,
+        ceilings=aligned_zeros(np.int32, padded(inputs)),
     )
+
+
+def new_net(floats: Floats, integers: Ints, weights: Floats, thetas: Floats) -> Net:
+    """With copies of the arrays. `weights.store_all` fills in the synapses."""
+    neurons, inputs = weights.shape
+    net = blank_net(floats, integers, neurons, inputs)
+    net.weights[:, :inputs], net.thetas[:neurons] = weights, thetas
+    return net
+
+
+class Workspace(Struct):
+    counting: Words  # 0, 1, 2 and so on
+    # By slot, which is a lit pixel's place in the list of them.
+    lit: Words
+    rows: Words  # offsets into the synapses
+    phases: Words
+    limits: Ints
+    ceilings: Ints
+    pre_traces: Floats
+    # This step's input spikes and the next one's, `spikes_stride` apart.
+    spiked: Ints  # by slot: -1 or 0
+    spiking_rows: Words
+    spikes_stride: int
+    # By place, which is a neuron's position among the blocks that are awake.
+    drives: Ints
+    potentials: Floats
+    thresholds: Floats
+    deaf_until: Ints  # the last step of the refractory period
+    # By block.
+    awake: Words  # the blocks, in order
+    block_places: Ints
+    needed_until: Ints  # A block may sleep after this step.
+    # By neuron, and by learner: a neuron that was potentiated in this image.
+    spike_counts: Ints
+    raised_thetas: Floats
+    learners: Ints
+    post_traces: Floats
+    learner_drives: Ints
+    learned: Floats  # (learners, slots): their weights for the lit pixels
+    # For working ahead.
+    settled_thetas: Floats
+    guessed_thetas: Floats
+    # For any stage's own use.
+    flags: Ints
+    chosen: Words
+    levels: Ints
+    # What came of the image.
+    winners: Ints  # by step
+    scores: Ints  # by class
+    outcome: Longs
+    pending: Longs  # its events
+    # Since loading.
+    setbacks: Longs
+    counts: Longs
+    ticks: Longs
+    timed: int
+
+
+PREDICTED, LEARNER_COUNT, LIT_COUNT = range(3)  # in `outcome`
+
+
+def new_workspace(neurons: int, inputs: int, classes: int, *, timed: bool) -> Workspace:
+    """Pages that are never written, as most of `learned` and `winners`, take no memory."""
+    slots, places = padded(inputs), padded(neurons) + BLOCKS_AT_ONCE * BLOCK
+    lengths = {
+        "lit rows phases limits ceilings pre_traces levels": slots + 1,
+        "spiked spiking_rows": 2 * (slots + BLOCK),
+        "drives potentials thresholds deaf_until spike_counts raised_thetas": places,
+        "learners learner_drives post_traces settled_thetas guessed_thetas": places,
+        "awake block_places needed_until": places // BLOCK,
+        "counting flags chosen": max(slots, places),
+        "learned": neurons * slots,
+        "winners": LONGEST_IMAGE,
+        "scores": classes,
+        "outcome pending setbacks counts ticks": len(EVENTS + EFFORTS),
+    }
+    arrays = {
+        name: aligned_zeros(Workspace.__annotations__[name].__metadata__[0], length)
+        for names, length in lengths.items()
+        for name in names.split()
+    }
+    arrays["counting"][:] = np.arange(len(arrays["counting"]))
+    return Workspace(timed=timed, spikes_stride=slots + BLOCK, **arrays)
+
+
+class Request(Struct):
+    """What to do besides simulating. A size of 0 switches its arrays off."""
+
+    learns: int
+    # Spikes vote.
+    classes: int
+    votes: Ints  # (neurons, classes)
+    divisors: Floats
+    exit_lead: Floats  # one number
+    # Spikes are counted under their image's label.
+    label_classes: int
+    labels: Ints
+    totals: Longs  # (neurons, label_classes)
+    # The state at the end of each step, as in `buffers.Recording`.
+    records_winners: int
+    winners: Ints
+    records_potentials: int
+    potentials: Floats
+    records_traces: int
+    pre_traces: Floats
+    post_traces: Floats
+    # Other threads work ahead. See `guesses.py`.
+    helpers: int
+    progress: Longs  # one number: the images that have been learned from
+    history: Ints  # (images, steps): their winners, by number
+    guesses: Ints  # the same, as guessed
+    guessed_at: Longs  # (images,): the progress when each guess began, or -1 if there is none
+
+
+_NOTHING = {
+    name: 0 if kind is int else np.zeros(0, kind.__metadata__[0])
+    for name, kind in Request.__annotations__.items()
+}
+
+
+def new_request(**fields: object) -> Request:
+    return Request(**(_NOTHING | fields))
 
 
 @stage
 def start_clock(space: Workspace) -> None:
-    if space.ticks[TIMED]:
-        space.ticks[_LAST_TICK] = clock_ticks()
+    if space.timed:
+        reading = 1 << 30
+        for _ in range(8):
+            before = clock_ticks()
+            space.ticks[_LAST_TICK] = clock_ticks()
+            if space.ticks[_LAST_TICK] - before < reading:
+                reading = space.ticks[_LAST_TICK] - before
+        space.ticks[_READING] = reading
 
 
 @stage
 def charge(space: Workspace, stage_index: int) -> None:
-    """When stages are timed, give the time since the last charge to this one."""
-    if space.ticks[TIMED]:
+    """When stages are timed, give this one the time since the last charge, less the clock's."""
+    if space.timed:
         now = clock_ticks()
-        space.ticks[stage_index] += now - space.ticks[_LAST_TICK]
+        space.ticks[stage_index] += now - space.ticks[_LAST_TICK] - space.ticks[_READING]
         space.ticks[_LAST_TICK] = now

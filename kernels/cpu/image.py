@@ -1,0 +1,200 @@
+"""Showing one image, with as few neurons awake as can be proved to be enough.
+
+A spike inhibits every neuron that is not refractory. So after one, the blocks with no refractory
+neuron go to sleep, and one stand-in takes their place. It starts at the highest threshold, and has
+each input's largest weight. Rounding is monotonic, so no sleeper's potential can pass the
+stand-in's, and none can fire while that is under the lowest threshold. If it gets there, the
+image is shown again with every block awake.
+"""
+
+import numpy as np
+
+from ..constants import Constants
+from ..neuron import NO_WINNER, integrate, next_leader, winner_of
+from ..readout import NO_PREDICTION, cast_votes, settled
+from .guesses import NO_GUESS, guess_held, need_doubtful_blocks
+from .inputs import encode, load_image, spiking_rows_in
+from .learning import adapt, learn, replace_drives
+from .memory import Bytes, Floats, after, as_array
+from .neurons import (
+    elect,
+    form_drives,
+    integrate_any,
+    integrate_calm,
+    keep_needed,
+    place_of,
+    wake_all,
+)
+from .simd import BLOCK
+from .stages import shared_stage, stage
+from .workspace import (
+    ENCODE,
+    EVENT_COUNT,
+    GUESSES_USED,
+    IMAGES,
+    INPUT_SPIKES,
+    LEARNER_COUNT,
+    LEARNING,
+    LIT,
+    LIT_COUNT,
+    NEURONS,
+    OUTPUT_SPIKES,
+    PREDICTED,
+    REPLAYS,
+    STEPS,
+    SYNAPSES,
+    Net,
+    Request,
+    Workspace,
+    charge,
+)
+
+# In `setbacks`: the images for which sleep is not tried, and those after the next failure.
+_PAUSE, _NEXT_PAUSE = range(2)
+_LONGEST_PAUSE = 63
+
+
+@stage
+def _vote(request: Request, name: int, space: Workspace) -> bool:
+    """Return whether the image may stop."""
+    classes = request.classes
+    votes = as_array(after(request.votes, name * classes), classes)
+    scores, divisors = as_array(space.scores, classes), as_array(request.divisors, classes)
+    space.outcome[PREDICTED], lead = cast_votes(scores, votes, divisors)
+    return settled(lead, request.exit_lead[0])
+
+
+@stage
+def _record(net: Net, request: Request, row: int, space: Workspace) -> None:
+    if request.records_potentials:
+        for n in range(net.neurons):
+            request.potentials[row * net.neurons + net.names[n]] = space.potentials[n]
+    if request.records_traces:
+        for slot in range(space.outcome[LIT_COUNT]):
+            request.pre_traces[row * net.inputs + space.lit[slot]] = space.pre_traces[slot]
+        for k in range(space.outcome[LEARNER_COUNT]):
+            name = net.names[space.learners[k]]
+            request.post_traces[row * net.neurons + name] = space.post_traces[k]
+
+
+@stage
+def _attempt(
+    c: Constants,
+    net: Net,
+    thetas: Floats,
+    request: Request,
+    image: int,
+    key: int,
+    slot_blocks: int,
+    guessed_at: int,
+    may_sleep: bool,
+    space: Workspace,
+) -> bool:
+    """Return False if a sleeper might have fired."""
+    for k in range(EVENT_COUNT):
+        space.pending[k] = 0
+    for k in range(request.classes):
+        space.scores[k] = 0
+    for k in range(request.learns * slot_blocks * BLOCK):
+        space.pre_traces[k] = 0
+    space.outcome[PREDICTED], space.outcome[LEARNER_COUNT] = NO_PREDICTION, 0
+    lowest, highest = wake_all(c, net, thetas, space)
+    awake = net.blocks
+    if guessed_at != NO_GUESS:
+        need_doubtful_blocks(c, request, image, guessed_at, space)
+        awake = keep_needed(0, awake, space)
+    charge(space, NEURONS)
+
+    winner_place, leader, calm_from = -1, 0, 0
+    stand_in, asleep = highest, False
+    coming = 0, np.int32(0)
+    for step in range(-1, c.timesteps):
+        # A step ahead, so that the length of the loop over its spikes is known in good time.
+        spikes, ceiling = coming
+        if step + 1 < c.timesteps:
+            coming = encode(c, net, step + 1, slot_blocks, space)
+        charge(space, ENCODE)
+        if step < 0:
+            continue
+        if asleep:
+            stand_in = integrate(c, stand_in, ceiling, True, winner_place >= 0)
+            if not stand_in < lowest:
+                return False
+        form_drives(net, spiking_rows_in(step, space), spikes, awake, space)
+        replace_drives(space)
+        charge(space, SYNAPSES)
+
+        if step >= calm_from:
+            margin = integrate_calm(c, awake, space)
+        else:
+            margin = integrate_any(c, step, winner_place, awake, space)
+        winner, name, winner_place, stops = NO_WINNER, np.int32(NO_WINNER), -1, False
+        if margin >= 0:
+            best = elect(c, net, step, margin, awake, space)
+            name = winner_of(best)
+            winner, calm_from = net.numbers[name], step + c.refractory + 1
+            calm_from += c.refractory == 0  # The next step brings inhibition.
+            space.pending[OUTPUT_SPIKES] += 1
+            if request.learns:
+                leader = next_leader(leader, best)
+                adapt(c, thetas, winner, space)
+            if request.classes:
+                stops = _vote(request, name, space)
+            if may_sleep and awake > 1:
+                before, awake = awake, keep_needed(step, awake, space)
+                if awake < before:
+                    stand_in, asleep = highest, True
+            winner_place = place_of(winner, space)
+        space.winners[step] = winner
+        space.pending[STEPS] = step + 1
+        space.pending[INPUT_SPIKES] += spikes
+        charge(space, NEURONS)
+
+        if request.learns:
+            learn(c, net, key, step, name, leader, spikes, slot_blocks, space)
+            charge(space, LEARNING)
+        _record(net, request, image * c.timesteps + step, space)
+        if stops:
+            break
+    return True
+
+
+@shared_stage
+def show(
+    c: Constants,
+    net: Net,
+    thetas: Floats,
+    request: Request,
+    image: int,
+    pixels: Bytes,
+    key: int,
+    guessed_at: int,
+    space: Workspace,
+) -> int:
+    """Leave what comes of the image in the workspace, and return its blocks of slots."""
+    slot_blocks = load_image(c, net, pixels, key, space)
+    charge(space, ENCODE)
+    setbacks = space.setbacks
+    may_sleep = setbacks[_PAUSE] == 0 and request.records_potentials == 0
+    setbacks[_PAUSE] -= setbacks[_PAUSE] > 0
+    while True:
+        sound = _attempt(
+            c, net, thetas, request, image, key, slot_blocks, guessed_at, may_sleep, space
+        )
+        for step in range(space.pending[STEPS] * request.learns):
+            if space.winners[step] != NO_WINNER:
+                space.spike_counts[space.winners[step]] = 0
+        if not sound:
+            # Where the proof keeps failing, as it does in long images, try it less and less.
+            may_sleep, setbacks[_PAUSE] = False, setbacks[_NEXT_PAUSE]
+            setbacks[_NEXT_PAUSE] = (2 * setbacks[_NEXT_PAUSE] + 1) & _LONGEST_PAUSE
+        elif guessed_at == NO_GUESS or guess_held(c, request, image, space):
+            break
+        else:
+            guessed_at = NO_GUESS
+        space.counts[REPLAYS] += 1
+    if may_sleep:
+        setbacks[_NEXT_PAUSE] = 0
+    space.counts[GUESSES_USED] += guessed_at != NO_GUESS
+    space.pending[IMAGES], space.pending[LIT] = 1, space.outcome[LIT_COUNT]
+    return slot_blocks

@@ -1,0 +1,160 @@
+"""How kernels see memory: as bare pointers, gathered in structs.
+
+A Numba array is seven words that are typed, passed and indexed with care, all of which costs
+time in compiling and in each call. A struct is one pointer, to a table of addresses and sizes.
+"""
+
+import math
+from functools import cache
+from typing import Annotated, Any, TypeAlias, get_args
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    register_model,
+    unbox,
+)
+
+from ..arithmetic import Array
+
+CACHE_LINE = 64
+
+# Each is an array in Python, and a pointer to its first element in a kernel.
+Bytes: TypeAlias = Annotated[Array, np.uint8]
+Halves: TypeAlias = Annotated[Array, np.uint16]
+Ints: TypeAlias = Annotated[Array, np.int32]
+Words: TypeAlias = Annotated[Array, np.uint32]
+Longs: TypeAlias = Annotated[Array, np.int64]
+Floats: TypeAlias = Annotated[Array, np.float32]
+
+
+class Struct:
+    """Arrays and integers, declared by annotation. A kernel is passed the `table`.
+
+    Fields cannot be assigned afterwards, though their arrays can be written.
+    """
+
+    def __init__(self, **values: Any) -> None:
+        vars(self).update(values)
+        words = []
+        for name, kind in type(self).__annotations__.items():
+            value = values[name]
+            if kind is not int:
+                if value.dtype != get_args(kind)[1] or not value.flags.c_contiguous:
+                    raise TypeError(f"{name} must be a contiguous array of {get_args(kind)[1]}.")
+                value = value.ctypes.data
+            words.append(value)
+        self.table = np.array(words, np.int64)
+
+
+class _Pointer(types.CPointer):
+    """A pointer that Python can pass an array for."""
+
+
+class _StructPointer(types.Type):
+    def __init__(self, struct: type) -> None:
+        self.fields = struct.__annotations__
+        super().__init__(f"topspark.{struct.__name__}")
+
+
+register_model(_Pointer)(models.PointerModel)
+register_model(_StructPointer)(models.OpaqueModel)
+
+
+@cache
+def numba_type(annotation: Any) -> Any:
+    if annotation is int:
+        return types.int64
+    if get_args(annotation):
+        return _Pointer(from_dtype(np.dtype(get_args(annotation)[1])))
+    return _StructPointer(annotation)
+
+
+@unbox(_Pointer)
+@unbox(_StructPointer)
+def _address_of(kind: Any, array: Any, c: Any) -> Any:
+    view = c.pyapi.alloca_buffer()
+    failed = cgutils.is_not_null(c.builder, c.pyapi.get_buffer(array, view))
+    first_field = c.builder.bitcast(view, c.context.get_value_type(kind).as_pointer())
+    address = c.builder.load(first_field)
+    c.pyapi.release_buffer(view)  # The caller holds the array until the call returns.
+    return NativeValue(address, is_error=failed)
+
+
+@infer_getattr
+class _FieldTypes(AttributeTemplate):
+    key = _StructPointer
+
+    def generic_resolve(self, struct: Any, name: str) -> Any:
+        return numba_type(struct.fields[name]) if name in struct.fields else None
+
+
+@lower_getattr_generic(_StructPointer)
+def _load_field(context: Any, builder: Any, struct: Any, table: Any, name: str) -> Any:
+    kind = context.get_value_type(numba_type(struct.fields[name]))
+    place = ir.IntType(64)(list(struct.fields).index(name))
+    field = builder.load(builder.gep(builder.bitcast(table, kind.as_pointer()), [place]))
+    # Or it would be loaded again after every store, in case that had changed it.
+    field.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return field
+
+
+@intrinsic
+def after(_: Any, pointer: Any, count: Any) -> Any:
+    """The pointer `count` elements further on."""
+    return pointer(pointer, types.int64), lambda _, builder, __, args: builder.gep(
+        args[0], [args[1]]
+    )
+
+
+@intrinsic
+def as_array(_: Any, pointer: Any, length: Any) -> Any:
+    """A view, for a rule that takes an array."""
+    kind = types.Array(pointer.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(kind)(context, builder)
+        size = args[1].type(pointer.dtype.bitwidth // 8)
+        context.populate_array(
+            array, data=args[0], shape=[args[1]], strides=[size], itemsize=size, meminfo=None
+        )
+        return array._getvalue()
+
+    return kind(pointer, types.int64), generate
+
+
+@intrinsic
+def publish(_: Any, pointer: Any, value: Any) -> Any:
+    """Store a value for another thread, after all that this thread has stored so far."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store_atomic(args[1], args[0], "release", pointer.dtype.bitwidth // 8)
+        return context.get_dummy_value()
+
+    return types.none(pointer, pointer.dtype), generate
+
+
+@intrinsic
+def published(_: Any, pointer: Any) -> Any:
+    """Load what `publish` stored. All that came before it can then be read."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(args[0], "acquire", pointer.dtype.bitwidth // 8)
+
+    return pointer.dtype(pointer), generate
+
+
+def aligned_zeros(dtype: Any, *shape: int) -> Array:
+    """A vector load that straddles two cache lines costs double, and NumPy aligns to 16 bytes."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)

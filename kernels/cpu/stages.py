@@ -1,0 +1,147 @@
+"""How the simulation is compiled: as one module, which LLVM optimises once.
+
+Numba would optimise each function, and make machine code of it, and then do both again inside
+each of its callers. A `stage` is only translated, and waits for the `Kernel` that calls it.
+"""
+
+import gc
+import inspect
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import codegen, compiler
+from numba.core.registry import cpu_target
+from numba.extending import lower_builtin, type_callable
+
+from ..arithmetic import Function
+from .compiler import kernel
+from .memory import numba_type
+from .width import LANES
+
+# Arguments are converted to these, so that a stage is not compiled for each width of integer.
+_SCALARS = {int: types.int64, bool: types.boolean, np.float32: types.float32}
+
+
+class _Unoptimised(codegen.JITCodeLibrary):
+    """Code that is linked into its caller as it stands, and never run by itself."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Vectorised(_Unoptimised):
+    """Tells LLVM how wide to make each loop, and that its turns do not depend on one another."""
+
+    def add_ir_module(self, module: Any) -> None:
+        def node(*operands: Any) -> Any:  # `add_metadata` would merge nodes that look alike.
+            return ir.MDValue(module, operands, name=str(len(module.metadata)))
+
+        def distinct(made: Any) -> Any:
+            describe = made.descr
+            made.descr = lambda text: (text.append("distinct "), describe(text))
+            return made
+
+        def hint(name: str, *values: Any) -> Any:
+            return node(ir.MetaDataString(module, f"llvm.loop.{name}"), *values)
+
+        accesses, word = distinct(node()), ir.IntType(32)
+        loop = distinct(node())
+        loop.operands = (
+            loop,
+            hint("parallel_accesses", accesses),
+            hint("vectorize.width", word(LANES)),
+            hint("interleave.count", word(2)),
+            hint("unroll.disable"),
+        )
+        for function in module.functions:
+            seen = set()
+            for block in function.blocks:
+                seen.add(block.name)
+                for instruction in block.instructions:
+                    if instruction.opname in ("load", "store"):
+                        instruction.set_metadata("llvm.access.group", accesses)
+                jump = block.terminator
+                if jump.opname == "br" and getattr(jump.operands[-1], "name", "") in seen:
+                    jump.set_metadata("llvm.loop", loop)
+        super().add_ir_module(module)
+
+
+def _stage(function: Function, library: type = _Unoptimised, inline: bool = True) -> Function:
+    declared = [p.annotation for p in inspect.signature(function).parameters.values()]
+
+    @cache
+    def translated(*arguments: Any) -> Any:
+        flags = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.no_rewrites, flags.nrt, flags.error_model = True, False, "numpy"
+        flags.forceinline = inline
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        code = library(target.codegen(), function.__name__)
+        result = _SCALARS.get(function.__annotations__["return"])
+        return compiler.compile_extra(typing, target, function, arguments, result, flags, {}, code)
+
+    @wraps(function)
+    def signature_for(*given: Any) -> Any:
+        arguments = map(_SCALARS.get, declared, map(types.unliteral, given))
+        return translated(*arguments).signature
+
+    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = translated(*signature.args)
+        context.add_linking_libs([result.library])
+        # No stage raises, so there is no status to pass on.
+        return context.call_internal_no_propagate(builder, result.fndesc, signature, arguments)[1]
+
+    type_callable(function)(lambda _: signature_for)
+    lower_builtin(function, types.VarArg(types.Any))(call)
+    return function
+
+
+def stage(function: Function) -> Function:
+    """A part of a kernel, inlined where it is called. Python cannot run it."""
+    return _stage(function)
+
+
+def shared_stage(function: Function) -> Function:
+    """A stage that is too large to be copied into each of its callers."""
+    return _stage(function, inline=False)
+
+
+def vector_stage(function: Function) -> Function:
+    """A stage of one loop, over whole blocks, in which no turn reads what another writes."""
+    return _stage(function, _Vectorised)
+
+
+class Kernel:
+    """An entry point: compiled at first use, cached on disk, and run without the GIL.
+
+    Its types come from its annotations, so a call spends no time on dispatch, and checks
+    nothing: each array must be contiguous and of the declared type. Where one function is
+    compiled in several forms, `key` holds the values that tell them apart.
+    """
+
+    def __init__(self, function: Callable[..., int], key: object = None) -> None:
+        self.dispatcher = kernel(function, (key, LANES))
+        self._types = tuple(
+            numba_type(p.annotation) for p in inspect.signature(function).parameters.values()
+        )
+        self.call: Callable[..., int] = self._compile_and_call
+
+    def _compile_and_call(self, *arguments: Any) -> int:
+        collecting = gc.isenabled()
+        gc.disable()  # Compiling makes millions of objects, which it would search again and again.
+        try:
+            self.call = self.dispatcher.compile(self._types)
+        finally:
+            if collecting:
+                gc.enable()
+        return self.call(*arguments)

@@ -1,0 +1,237 @@
+"""The work that the CPU skips or hands to other threads, none of which may change a bit."""
+
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cases import any_settings, make_case
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from topspark.backends import cpu
+from topspark.backends.cpu import CpuBackend
+from topspark.backends.protocol import Trace
+from topspark.backends.pytorch import TorchBackend
+from topspark.kernels.cpu.simd import BLOCK
+from topspark.kernels.cpu.tasks import run
+from topspark.kernels.cpu.workspace import new_request
+from topspark.model import Network
+from topspark.model.parameters import Parameters
+from topspark.model.presets import preset_parameters
+from topspark.model.readout import ClassStatistics
+from topspark.verification import case_from, differences, observe
+
+REFERENCE = TorchBackend(1, device="cpu")
+
+
+def unwatched(engine, case, *, potentials=False):
+    """What comes of a case when no potentials are recorded, so that neurons may sleep."""
+    count, (p, weights, *_) = len(case.images), case.networks[0]
+    shape = (count, p.timesteps, *weights.shape)
+    trace = Trace.blank(*shape, potentials=potentials, traces=True)
+    engine.train(case.images, np.arange(count)[None], 1000, trace)
+    seen = {name: getattr(trace, name) for name in ("winners", "pre_traces", "post_traces")}
+    _, seen["weights"], seen["thetas"], _ = engine.networks()[0]
+    seen["totals"] = totals = engine.label(case.images, case.labels, case.classes)
+    statistics = ClassStatistics(totals * 1.0, np.bincount(case.labels, None, case.classes) * 1.0)
+    readout = statistics.readout(p.readout)
+    for lead in (np.inf, 0.4):
+        responses = engine.infer(case.images, readout._replace(exit_lead=lead))
+        seen[f"responses {lead}"] = np.stack(responses)
+    return seen
+
+
+def share_read(engine, case):
+    spikes = engine.counted_work()["input_spikes"]
+    return engine.effort()["synapses_read"] / spikes / len(case.networks[0].thetas)
+
+
+def uneven_case(neurons, inputs, images, **chosen):
+    """Neurons of many strengths and thetas, so that few cross together."""
+    case = make_case(neurons, inputs, images, **chosen)
+    (p, weights, *_), random = case.networks[0], np.random.RandomState(neurons)
+    weights = weights * random.rand(neurons, 1).astype(np.float32) ** 3
+    return case._replace(networks=[Network(p, weights, random.rand(neurons).astype(np.float32))])
+
+
+@pytest.fixture
+def regrouping_at_once(monkeypatch):
+    monkeypatch.setattr(cpu, "_REGROUP_IMAGES", 0)
+    monkeypatch.setattr(cpu, "_REGROUP_CALL_IMAGES", 0)
+
+
+@settings(max_examples=60)
+@given(st.integers(33, 200), st.integers(4, 40), any_settings(30), st.floats(0, 12))
+def test_sleep_changes_nothing_for_any_parameters(neurons, inputs, chosen, inhibition):
+    case = uneven_case(neurons, inputs, 4, **chosen | {"inhibition": inhibition})
+    expected = unwatched(REFERENCE.load(case.networks), case)
+    assert differences(expected, unwatched(CpuBackend(1).load(case.networks), case)) == []
+
+
+@pytest.mark.parametrize("rule", ["stdp1", "stdp2"])
+@pytest.mark.parametrize(("inhibition", "replays"), [(120, False), (2, True)])
+def test_sleep_and_replays_change_no_bit_and_no_count(rule, inhibition, replays):
+    case = uneven_case(200, 30, 12, timesteps=40, rule=rule, inhibition=inhibition)
+    fast, awake = (CpuBackend(1).load(case.networks) for _ in range(2))
+    seen = unwatched(fast, case)
+    assert differences(unwatched(REFERENCE.load(case.networks), case), seen) == []
+    assert (fast.effort()["replays"] > 0) == replays
+    assert replays or share_read(fast, case) < 0.8
+    unwatched(awake, case, potentials=True)
+    assert fast.counted_work() == awake.counted_work()
+
+
+@pytest.mark.parametrize("preset", ["paper", "tuned"])
+def test_sleep_changes_nothing_on_mnist(sample, preset, regrouping_at_once):
+    case = case_from(sample, [preset_parameters(sample, preset, neurons=200)], 8)
+    engine = CpuBackend(1).load(case.networks)
+    engine.train(sample.train.images, np.arange(3000)[None], 0)
+    case = case._replace(networks=engine.networks())
+    engine = CpuBackend(2).load(case.networks)
+    expected = unwatched(REFERENCE.load(case.networks), case)
+    assert differences(expected, unwatched(engine, case)) == []
+    assert share_read(engine, case) < 0.8
+
+
+@pytest.mark.parametrize("theta", [0, -30])
+def test_a_neuron_that_recovers_from_inhibition_still_fires(theta):
+    """The first crosses in step 0. The last is slower, but its threshold is much lower."""
+    settings = {"max_rate": 1000, "v_threshold": -61.5 - theta, "v_reset": -70, "refractory": 30}
+    p = Parameters(neurons=BLOCK + 1, timesteps=20, inhibition=3, scaling="direct", **settings)
+    weights, thetas = np.zeros((BLOCK + 1, 4), np.float32), np.full(BLOCK + 1, 9, np.float32)
+    weights[0], weights[-1], thetas[[0, -1]] = 1, 0.25, theta
+    trace = Trace.blank(1, 20, BLOCK + 1, 4, potentials=False, traces=False)
+    engine = CpuBackend(1).load([Network(p, weights, thetas)])
+    engine.infer(np.full((1, 4), 255, np.uint8), None, trace)
+    assert trace.winners[trace.winners >= 0].tolist() == [0, BLOCK]
+
+
+@pytest.mark.parametrize("rule", ["stdp1", "stdp2"])
+def test_regrouping_changes_nothing_not_even_ties(rule, regrouping_at_once):
+    case = make_case(97, 20, 5, [{}, {"seed": 3}], timesteps=25, rule=rule)
+    case.networks[0].weights[50:] = case.networks[0].weights[:47]
+    assert differences(observe(REFERENCE, case), observe(CpuBackend(2), case)) == []
+    engine = CpuBackend(1).load(case.networks)
+    engine.infer(case.images, None)
+    assert (np.diff(engine._nets[0].names) < 0).any()
+    thetas = np.arange(97, dtype=np.float32)
+    engine.retune(case.networks[0].parameters, thetas)
+    assert np.array_equal(engine.networks()[0].thetas, thetas)
+
+
+def state_of(engine):
+    _, weights, thetas, _ = engine.networks()[0]
+    return {
+        "weights": weights,
+        "thetas": thetas,
+        "counts": np.array([*engine.counted_work().values()]),
+    }
+
+
+@pytest.mark.parametrize("rule", ["stdp1", "stdp2"])
+@pytest.mark.parametrize("age", [1, 6])
+def test_guesses_from_an_older_network_are_used_only_where_exact(rule, age):
+    """With no threads: each guess is made from a copy that is `age` images behind."""
+    case = uneven_case(300, 40, 120, timesteps=12, rule=rule, inhibition=9, tau_theta=1e30)
+    images, order, alone = case.images, np.arange(120), CpuBackend(1).load(case.networks)
+    states, guesses = [], np.empty((120, 12), np.int32)
+    for k in range(120):
+        states.append(alone.networks())
+        trace = Trace.blank(1, 12, 300, 40, potentials=False, traces=False)
+        CpuBackend(1).load(states[max(0, k - age)]).train(images, np.array([[k]]), k, trace)
+        guesses[k] = trace.winners
+        alone.train(images, np.array([[k]]), k)
+    request = new_request(
+        learns=1,
+        helpers=1,
+        progress=np.zeros(1, np.int64),
+        history=np.empty_like(guesses),
+        guesses=guesses,
+        guessed_at=np.maximum(order - age, 0),
+    )
+    helped = CpuBackend(1).load(case.networks)
+    helped._learn(0, helped._nets[0], request, images, order, 0)
+    assert differences(state_of(alone), state_of(helped)) == []
+    assert 0 < helped.effort()["guesses_used"] < 120
+
+
+@pytest.mark.parametrize("threads", [2, 9])
+def test_helpers_change_no_bit(sample, threads, monkeypatch):
+    monkeypatch.setattr(cpu, "_HELPED_STEPS", 30 * 700)
+    case = case_from(sample, [preset_parameters(sample, "paper", neurons=1600, tau_theta=1e4)], 1)
+    alone, helped = (CpuBackend(count).load(case.networks) for count in (1, threads))
+    for engine in (alone, helped):
+        engine.train(sample.train.images, np.arange(2500)[None], 7)
+    assert differences(state_of(alone), state_of(helped)) == []
+
+
+def test_no_work_waits_for_a_thread_that_never_comes(sample):
+    case = case_from(sample, [preset_parameters(sample, "paper", neurons=1600)], 300)
+    backend, release = CpuBackend(2, 50), threading.Event()
+    blocked = [backend.submit(release.wait, 60) for _ in range(2)]
+    engine = backend.load(case.networks)
+    engine.train(case.images, np.arange(300)[None], 0)
+    assert engine.infer(case.images, None).spikes.sum() > 0
+    assert not any(future.done() for future in blocked)
+    release.set()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_the_threads_work_after_a_fork():
+    case, backend = make_case(9, 12, 40, timesteps=15), CpuBackend(2, 1)
+    engine = backend.load(case.networks)
+    expected = engine.infer(case.images, None).spikes
+    backend.submit(int).result()
+    if (child := os.fork()) == 0:
+        try:
+            backend.submit(int).result(timeout=20)
+            os._exit(not np.array_equal(engine.infer(case.images, None).spikes, expected))
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_read_only_and_strided_arrays_need_no_second_compile():
+    case = make_case(9, 12, 6, timesteps=15)
+    expected = observe(CpuBackend(1), case)
+    case = case._replace(images=np.asfortranarray(case.images))
+    for array in (case.images, case.labels, *case.networks[0][1:3]):
+        array.flags.writeable = False
+    assert differences(expected, observe(CpuBackend(1), case)) == []
+    assert len(run.dispatcher.signatures) == 1
+
+
+def test_images_of_another_size_are_refused_and_not_read():
+    engine = CpuBackend(1).load(make_case(9, 12, 1).networks)
+    with pytest.raises(ValueError, match="12 inputs"):
+        engine.infer(np.zeros((3, 11), np.uint8), None)
+    with pytest.raises(IndexError):
+        engine.train(np.zeros((3, 12), np.uint8), np.array([[0, 3]]), 0)
+
+
+def test_the_other_vector_width_gives_the_same_bits():
+    """LLVM splits vectors that are too wide for this CPU, so either form runs anywhere."""
+    program = (
+        "import sys, pytest, topspark.kernels.cpu.width as width;"
+        "width.LANES = 24 - width.LANES;"
+        "sys.exit(pytest.main(sys.argv[1:]))"
+    )
+    chosen = "sleep_and_replays or recovers or regrouping_changes or guesses_from"
+    command = [
+        sys.executable,
+        "-c",
+        program,
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "-k",
+        chosen,
+        __file__,
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[3])
+    assert done.returncode == 0, done.stdout + done.stderr
