@@ -110,10 +110,10 @@ def _mean_watts(samples: Sequence[Sample]) -> float | None:
 
 
 def _with_status(reading: Reading, samples: Sequence[Sample]) -> Reading:
-    def known(field: str) -> list:
-        return [value for s in samples if (value := getattr(s, field)) is not None]
-
-    sm, memory, throttles, processes = map(known, Sample._fields[-4:])
+    sm = [s.sm_mhz for s in samples if s.sm_mhz is not None]
+    memory = [s.memory_mhz for s in samples if s.memory_mhz is not None]
+    throttles = [s.throttles for s in samples if s.throttles is not None]
+    processes = [s.processes for s in samples if s.processes is not None]
     return replace(
         reading,
         sm_mhz=float(np.median(sm)) if sm else None,

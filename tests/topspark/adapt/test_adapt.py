@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 from topspark import Simulator, load_model
+from topspark.adapt.governed import BatchLog, Limits, StreamLog
 
 CALL_SECONDS, STEP_SECONDS = 2e-6, 1e-6
 
@@ -38,6 +39,20 @@ def test_an_energy_budget_is_spent_for_more_accuracy_than_a_fixed_t(adapt):
     assert result["best_fixed_timesteps"] == 3
     assert result["accuracy"] > fixed_run(result, 3)["accuracy"]
     assert fixed_run(result, 30)["joules"] == pytest.approx(2 * 1000 * 32e-6)
+
+
+def test_a_summary_weighs_batches_by_their_images():
+    batches = [BatchLog(30, 10, 8.0, 4.0, 0, 1.0), BatchLog(40, 2, 8.0, 2.0, 0, 0.2)]
+    assert StreamLog(Limits(None, 8.0, watts=3), batches).summary() == pytest.approx(
+        {
+            "accuracy": 0.8,
+            "mean_timesteps": 8,
+            "seconds": 2,
+            "joules": 6,
+            "budget_used": 0.75,
+            "kept": True,
+        }
+    )
 
 
 def test_a_cut_budget_is_met_and_plotted(adapt, tmp_path):

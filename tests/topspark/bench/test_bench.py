@@ -6,9 +6,10 @@ from doubles.scripted_gpu import script_card
 
 from topspark import Compute
 from topspark.bench import rates
+from topspark.bench.job import Benchmark
 from topspark.bench.options import BenchOptions
 from topspark.bench.peers import run_peer
-from topspark.bench.rows import Rate, add_speedups, neuron_crossovers
+from topspark.bench.rows import Rate, Size, add_speedups, neuron_crossovers
 from topspark.profile.work import count_work
 from topspark.profile.workload import Workload
 from topspark.profiling import Summary
@@ -65,6 +66,18 @@ def test_latency_is_the_median_call_and_p99_needs_200(trained, sample, monkeypat
     assert (latency(200), latency(10)) == ((100, 198), (5, None))
 
 
+def test_a_rows_ceiling_is_that_of_its_own_rate(trained, sample, monkeypatch):
+    monkeypatch.setattr(rates, "images_per_second", lambda *_: Summary(3, 1000, 0))
+    monkeypatch.setattr("topspark.profile.roofline._bandwidth", lambda *_: 1e9)
+    options = BenchOptions(backends=["cpu"], threads=[1], peers=["none"], seconds=0.01)
+    benchmark, workload = Benchmark(options, print), Workload(trained, sample, "infer")
+    benchmark.measure(Size("mnist-sample", "paper", 100, 30), workload)
+    expected = 1000 * count_work(workload).row_bytes / 1e9
+    assert [(r.ceiling, r.ceiling_share) for r in benchmark.rows] == [
+        ("L1", pytest.approx(expected))
+    ]
+
+
 def fake_peer(folder, name, code):
     python = folder / name / "bin" / "python"
     python.parent.mkdir(parents=True)
@@ -102,6 +115,11 @@ def test_a_peer_is_not_given_a_model_that_its_script_does_not_state(cli, tmp_pat
 def test_a_scripted_card_gets_every_gpu_column(cli, monkeypatch):
     pytest.importorskip("numba_cuda")
     script_card(monkeypatch)
+
+    def seconds_by_batch(workload, backend, seconds):  # The GPU starts slowly.
+        return {n: 10 + n / 10 if backend.device else n for n in (1, 4, 16, 64)}
+
+    monkeypatch.setattr(rates, "seconds_by_batch", seconds_by_batch)
     options = ("--backend", "cpu,cuda", "--variant", "persistent,graph", "--threads", 1)
     printed = cli("bench", *SMALL, *options, "--peers", "none", "--json").json
     rows = [r for r in printed["rows"] if r["backend"] == "cuda"]
@@ -111,6 +129,7 @@ def test_a_scripted_card_gets_every_gpu_column(cli, monkeypatch):
     ]
     assert all(r["threads"] is None and r["resident_images_per_s"] for r in rows)
     assert [c["measure"] for c in printed["crossovers"]] == ["neurons", "neurons", "images a call"]
+    assert printed["crossovers"][-1]["from"] == 16
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,9 @@ from topspark import Compute
 from topspark.names import VARIANTS
 from topspark.profile import session
 from topspark.profile.bottleneck import what_limits
-from topspark.profile.kernel_times import KernelProfile
+from topspark.profile.kernel_times import KernelProfile, Transfers
 from topspark.profile.roofline import Level, Roofline
+from topspark.profile.tables import runs_table
 from topspark.profile.workload import LoadedWorkload, Workload
 from topspark.profiling import Summary, noise
 
@@ -31,6 +32,8 @@ def test_the_three_files_of_a_cpu_profile_with_a_users_name(cli, tmp_path):
     assert (printed["schema_version"], printed["versions"]["numpy"]) == (1, np.__version__)
     (run,) = printed["runs"]
     assert [(k["name"], k["calls"], k["share"]) for k in run["kernels"]] == [("cpu_infer", 1, 1)]
+    per_call, per_image = (run["kernels"][0][key]["median"] for key in ("per_call", "per_image"))
+    assert per_image == pytest.approx(per_call / run["images"])
     assert run["energy"]["source"] == "stated-watts"
     assert run["energy"]["joules_per_image"] == 10 * run["wall_per_image"]["median"]
     events = json.loads((out / "trace.json").read_text())["traceEvents"]
@@ -122,6 +125,16 @@ def test_the_first_line_names_what_limits_the_fastest_run(wall, share, words):
 
     line = what_limits(session.Profile(None, None, [run("slow", 1), run("fast", wall)]))
     assert (line.split()[0], words in line) == ("fast", True)
+
+
+def test_the_tables_give_times_per_image():
+    wall, up, down = (Summary(5, seconds, 0.01) for seconds in (2e-6, 1e-4, 1e-5))
+    kernels = [KernelProfile("k", 1, per_image=Summary(5, 5e-7, 0))] * 3
+    moves = Transfers(1, up, 1, down)
+    run = session.RunProfile("r", 100, kernels, None, wall_per_image=wall, transfers=moves)
+    assert runs_table([run]).trimmed().rows == [
+        ["r", "100", "500,000", "2 us", "1.0%", "1.5 us", "1 us", "100 ns"]
+    ]
 
 
 def test_the_ladder_on_a_scripted_card(cli, monkeypatch, tmp_path):

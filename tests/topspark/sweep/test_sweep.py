@@ -164,6 +164,21 @@ def test_the_printed_command_trains_the_chosen_model(sweep, cli, sample, tmp_pat
         assert trained[name] == swept[name]
 
 
+def test_early_exit_saves_its_share_of_the_counted_operations(sweep, monkeypatch):
+    monkeypatch.setattr("topspark.simulator.calibrated_lead", lambda *_: 0.1)
+    full, early = sweep("--early-exit", "off,on").json["runs"]
+    assert early["mean_steps"] < 20
+    share = early["infer_operations"] / full["infer_operations"]
+    assert share == pytest.approx(early["mean_steps"] / 30, rel=0.15)  # Validation against test.
+
+
+def test_silence_is_that_of_the_test_images(sweep, sample, tmp_path):
+    train, path = sample.train[::16], tmp_path / "own.npz"
+    blank = {"x_test": 0 * train.images[:9], "y_test": train.labels[:9]}
+    np.savez(path, x_train=train.images, y_train=train.labels, **blank)
+    assert sweep("--dataset", path, "--preset", "paper").json["runs"][0]["silent_fraction"] == 1
+
+
 def test_validation_accuracy_is_that_of_the_images_set_aside(sweep, sample, tmp_path):
     run = sweep("--timesteps", 350).json["runs"][0]
     model = load_model(Store(tmp_path / "sweep").model_path(run["key"]))
