@@ -60,7 +60,7 @@ class Reader(NamedTuple):
         return load_dataset(source, seed=seed, like=self.info, **self._reading())
 
     def _reading(self) -> dict[str, Any]:
-        return {key: getattr(self.options, key) for key in ("data_dir", "label_column", "invert")}
+        return {key: vars(self.options)[key] for key in ("data_dir", "label_column", "invert")}
 
     def _matching(self, source: str) -> Dataset:
         dataset = self._dataset(source)

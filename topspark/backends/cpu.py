@@ -118,7 +118,7 @@ class CpuEngine:
         with self._backend.timer.span("cpu_train"):
             self._regroup_if_due(orders.shape[1])
             self._learned += orders.shape[1]
-            if trace is NO_TRACE and (helpers := self._helpers_for(orders.shape[1])):
+            if trace is NO_TRACE and (helpers := self.helpers_for(orders.shape[1])):
                 size = _HELPED_STEPS // self._parameters[0].timesteps
                 for start in range(0, orders.shape[1], size):
                     order = orders[0, start : start + size]
@@ -236,7 +236,7 @@ class CpuEngine:
         tables = net.table, request.table, self._space(thread).table
         run.call(SHOW, *tables, images, order, _UNUSED, 0, len(order), first, 0)
 
-    def _helpers_for(self, images: int) -> int:
+    def helpers_for(self, images: int) -> int:
         p = self._parameters[0]
         updates = p.neurons * p.timesteps
         pays = (

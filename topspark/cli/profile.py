@@ -28,7 +28,7 @@ def command(out: Path | None, once: bool, ladder: bool, **options: Any) -> None:
     from topspark.cli.output import print_json, print_table, progress_bars, tell
     from topspark.profile.bottleneck import what_limits
     from topspark.profile.job import launch_for_nsight, profile_workload
-    from topspark.profile.report import FILE_NAMES
+    from topspark.profile.report import OUTPUTS
     from topspark.profile.tables import headline, tables
 
     if once and out:
@@ -49,7 +49,7 @@ def command(out: Path | None, once: bool, ladder: bool, **options: Any) -> None:
         click.echo(f"{headline(profile)}\n{what_limits(profile)}\n")
         for title, table in tables(profile).items():
             print_table(title, *table)
-    tell(*document["notes"], *([f"Wrote {', '.join(FILE_NAMES)} in {out}."] if out else []))
+    tell(*document["notes"], *([f"Wrote {', '.join(OUTPUTS)} in {out}."] if out else []))
 
 
 def _workload(options: shared.Options) -> "Workload":

@@ -15,14 +15,14 @@ from topspark.profile.tables import headline, tables
 from topspark.profiling.perfetto import trace_events
 from topspark.report.page import PAGE, Section, Table, write_page
 
-FILE_NAMES = (FILE_NAME, "trace.json", "report.html")
 _SUMMARY = Kind.starting("a TopSpark profile", rb'\{\s*"format": "%b"' % FORMAT.encode())
 _TRACE = Kind.starting("a TopSpark trace", rb'\{"traceEvents": \[(\]|\{"ph": "[MC]", "name": )')
+OUTPUTS = {FILE_NAME: _SUMMARY, "trace.json": _TRACE, "report.html": PAGE}
 _ROOFLINE = (
     "L1 counts every spike's row of 16-bit weights, and the weights that learning changes. The "
     "working set counts what must come from the level of memory that holds all the weights: on "
-    "the CPU, each spiking input's row once in a window of steps. Loops that do nothing but read "
-    "or add gave the ceilings, in this same run."
+    "the CPU, each spiking input's row once in a window of steps. Weights that the CPU skips do "
+    "not count. Loops that do nothing but read or add gave the ceilings, in this same run."
 )
 
 
@@ -32,20 +32,17 @@ def prepare_folder(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise TopSparkError(f"{folder} is a file. Give --out a folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    for name, kind in zip(FILE_NAMES, (_SUMMARY, _TRACE, PAGE), strict=True):
+    for name, kind in OUTPUTS.items():
         require_writable(folder / name, kind)
 
 
 def write_profile(
     folder: Path, profile: Profile, document: dict[str, Any], ladder: Section | None
 ) -> None:
-    summary, trace, page = (folder / name for name in FILE_NAMES)
+    summary, trace, page = (folder / name for name in OUTPUTS)
     events = trace_events(profile.tracks, profile.samples)
-    for path, kind, value, indent in (
-        (trace, _TRACE, events, None),
-        (summary, _SUMMARY, document, 2),
-    ):
-        with replacing(path, kind) as scratch:
+    for path, value, indent in ((trace, events, None), (summary, document, 2)):
+        with replacing(path, OUTPUTS[path.name]) as scratch:
             scratch.write_text(json.dumps(value, indent=indent, allow_nan=False) + "\n")
     write_page(page, headline(profile), _sections(profile, document, ladder))
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from topspark.backends.cpu import CpuBackend
+from topspark.limits import MAX_PRESENTATIONS
 from topspark.profile.work import SYNAPSE_BYTES, WorkCounts
 from topspark.profile.workload import Workload
 from topspark.profiling import cpu_ceilings, gpu_ceilings
@@ -50,26 +52,31 @@ def roofline(
     learning: bool = True,
 ) -> Roofline:
     """`threads` is None for a GPU. Without `learning`, only the synapses' bytes count."""
-    every_byte = work.row_bytes + learning * work.learning_bytes
+    read = 1 if threads is None else work.cpu_read_share
+    every_byte = read * work.row_bytes + learning * work.learning_bytes
     weights = SYNAPSE_BYTES * workload.model.weights.size
     if threads is None:
         # A block reads each spike's row afresh, so every one may come from L2.
         fetched, weights = work.row_bytes, weights * workload.networks
     else:
-        fetched = work.distinct_row_bytes
+        fetched = read * work.distinct_row_bytes
     weights = max(weights, _SMALLEST_L2_BYTES)
     levels = []
     for name, size, moved in (("L1", _L1_BYTES, every_byte), ("working set", weights, fetched)):
         rate, ceiling = moved / seconds_per_image, _bandwidth(size, threads)
         note = _EXCESS[name] if rate > ceiling else None
         levels.append(Level(name, moved, rate, ceiling, rate / ceiling, note))
-    operations = work.synaptic_additions / seconds_per_image
+    operations = read * work.synaptic_additions / seconds_per_image
     return Roofline(subject, operations, _integer_rate(threads), levels)
 
 
 def busy_threads(workload: Workload, threads: int) -> int:
-    """A network learns on one thread."""
-    return min(threads, workload.networks) if workload.mode == "train" else threads
+    """A network learns on one thread, and a single large one has some helpers."""
+    if workload.mode == "infer":
+        return threads
+    if workload.networks > 1:
+        return min(threads, workload.networks)
+    return 1 + CpuBackend(threads).load([workload.model.network()]).helpers_for(MAX_PRESENTATIONS)
 
 
 def _bandwidth(size: int, threads: int | None) -> float:

@@ -164,12 +164,8 @@ def _timed_run(
 ) -> RunProfile:
     name, workload, work = backend.title, result.workload, result.work
     if backend.why_untimed:
-        return RunProfile(
-            name,
-            images,
-            count_calls(backend, one_pass),
-            EnergyProfile(f"none: {backend.why_untimed}"),
-        )
+        no_energy = EnergyProfile(f"none: {backend.why_untimed}")
+        return RunProfile(name, images, count_calls(backend, one_pass), no_energy)
     threads = backend.threads
     if threads and backend.own_kernels:
         threads = busy_threads(workload, threads)

@@ -8,12 +8,13 @@ from numba import njit
 
 from topspark.backends.cpu import CpuBackend, CpuEngine
 from topspark.kernels.cpu.simd import clock_ticks
+from topspark.profile.work import SETTLING_IMAGES
 from topspark.profile.workload import LoadedWorkload, Workload
 from topspark.profiling.noise import Summary, count_lasting, repeat_until_steady, summarise, timed
 
 ALLOWED_DIFFERENCE = 0.15
 # Short, so that most passes fall between the system's interruptions, and medians add up.
-_PASS_SECONDS = 0.002
+_PASS_SECONDS = 0.001
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,9 @@ def time_stages(workload: Workload, seconds: float) -> Stages | None:
     staged = LoadedWorkload(workload, CpuBackend(threads=1, time_stages=True))
     engine = staged.engine
     assert isinstance(engine, CpuEngine)
+    plain(SETTLING_IMAGES)
+    staged(SETTLING_IMAGES)
     images = count_lasting(LoadedWorkload(workload, CpuBackend(threads=1)), _PASS_SECONDS)
-    plain(images)
-    staged(images)
     totals = [engine.stage_ticks()]
 
     def one_of_each() -> float:  # In turns, so that a busy spell falls on both alike.

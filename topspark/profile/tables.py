@@ -79,6 +79,7 @@ def work_table(work: WorkCounts) -> Table:
     }
     rows = [[name, f"{count:,.1f}"] for name, count in counts.items()]
     rows += [[f"{name} sparsity", f"{share:.3%}"] for name, share in sparsities.items()]
+    rows.append(["additions that the CPU makes", f"{work.cpu_read_share:.1%}"])
     return Table(["", "value"], [*rows, ["footprint", quantity(work.footprint_bytes, "B")]])
 
 

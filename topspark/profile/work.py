@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topspark.backends.cpu import CpuBackend
+from topspark.backends.cpu import CpuBackend, CpuEngine
 from topspark.backends.protocol import Trace
 from topspark.data.arrays import Array
 from topspark.kernels.cpu.workspace import WINDOW
 from topspark.kernels.plasticity import WEIGHT_SCALE
 from topspark.model import Model, Network
 from topspark.model.readout import Readout
-from topspark.profile.workload import Workload
+from topspark.profile.workload import LoadedWorkload, Workload
 
 SYNAPSE_BYTES = 2
 _MASTER_BYTES = 4
 _COUNTED_IMAGES = 2000
+SETTLING_IMAGES = 4096  # After these, the CPU has grouped the neurons that fire together.
 _RECORDED_VALUES = 2**23
 
 
@@ -57,6 +58,7 @@ class WorkCounts:
     row_bytes: float  # Every spike's 16-bit row of weights.
     distinct_row_bytes: float  # Each row once in a window of steps, however often it spikes.
     learning_bytes: float  # A float32 read and a write for each weight update.
+    cpu_read_share: float  # Of the rows' bytes. The CPU skips neurons that cannot fire.
 
 
 def count_events(model: Model, images: Array, mode: str, readout: Readout | None = None) -> Events:
@@ -104,7 +106,19 @@ def count_work(workload: Workload) -> WorkCounts:
         row_bytes=SYNAPSE_BYTES * additions,
         distinct_row_bytes=SYNAPSE_BYTES * additions * int(firsts.sum()) / recorded,
         learning_bytes=2 * _MASTER_BYTES * events.weight_updates,
+        cpu_read_share=_cpu_read_share(workload),
     )
+
+
+def _cpu_read_share(workload: Workload) -> float:
+    loaded = LoadedWorkload(workload, CpuBackend(threads=1))
+    engine, totals = loaded.engine, []
+    assert isinstance(engine, CpuEngine)
+    for images in (SETTLING_IMAGES, 512):
+        loaded(images)
+        totals.append((engine.effort()["synapses_read"], engine.counted_work()["input_spikes"]))
+    read, spikes = np.diff(totals, axis=0)[-1].tolist()
+    return read / max(1, spikes * workload.model.parameters.neurons)
 
 
 def _input_spikes(model: Model, images: Array, steps: int) -> Array:

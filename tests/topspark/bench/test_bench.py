@@ -72,7 +72,8 @@ def test_a_rows_ceiling_is_that_of_its_own_rate(trained, sample, monkeypatch):
     options = BenchOptions(backends=["cpu"], threads=[1], peers=["none"], seconds=0.01)
     benchmark, workload = Benchmark(options, print), Workload(trained, sample, "infer")
     benchmark.measure(Size("mnist-sample", "paper", 100, 30), workload)
-    expected = 1000 * count_work(workload).row_bytes / 1e9
+    work = count_work(workload)
+    expected = 1000 * work.cpu_read_share * work.row_bytes / 1e9
     assert [(r.ceiling, r.ceiling_share) for r in benchmark.rows] == [
         ("L1", pytest.approx(expected))
     ]

@@ -98,6 +98,7 @@ def test_a_slow_back_end_keeps_to_its_seconds(trained, sample, monkeypatch, each
     now = [0.0]
     monkeypatch.setattr(noise, "time", SimpleNamespace(perf_counter=lambda: now[0]))
     monkeypatch.setattr(LoadedWorkload, "__call__", lambda _, n: now.append(now.pop() + n * each))
+    monkeypatch.setattr(session, "count_work", lambda _: None)
     monkeypatch.setattr(session, "pass_images", lambda *_: 4000)
     backend = Compute("cpu").open()
     backend.own_kernels = False

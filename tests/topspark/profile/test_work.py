@@ -48,12 +48,31 @@ def test_each_level_has_its_own_bytes_and_an_excess_is_explained(monkeypatch):
     monkeypatch.setattr(roofline, "_bandwidth", lambda size, _: 2400 if size < 2**15 else 600)
     monkeypatch.setattr(roofline, "_integer_rate", lambda _: 1)
     workload = certain("infer")
-    cpu, gpu = (roofline.roofline("", workload, count_work(workload), 1, n) for n in (1, None))
-    assert [(level.share, level.note) for level in cpu.levels] == [(0.5, None), (0.1, None)]
+    work = replace(count_work(workload), cpu_read_share=0.5)
+    cpu, gpu = (roofline.roofline("", workload, work, 1, n) for n in (1, None))
+    assert [(level.share, level.note) for level in cpu.levels] == [(0.25, None), (0.05, None)]
     assert (gpu.nearest.share, "nearer cache" in gpu.nearest.note) == (2, True)
-    assert cpu.operations_per_s == 600
-    past_l1 = roofline.roofline("", workload, count_work(workload), 0.4, 1).levels[0]
+    assert cpu.operations_per_s == 300
+    past_l1 = roofline.roofline("", workload, work, 0.2, 1).levels[0]
     assert (past_l1.share, past_l1.note.startswith("unreliable")) == (1.25, True)
+
+
+def test_the_cpu_reads_every_weight_until_a_spike_lets_it_skip_some(sample):
+    def share(**settings):
+        model = Model.untrained(
+            sample, Parameters(neurons=1024, initial_weights="images", **settings)
+        )
+        return count_work(Workload(model, sample, "infer")).cpu_read_share
+
+    assert share(inhibition=0) == pytest.approx(1, abs=0.05)
+    assert 0 < share(inhibition=1000) < 0.7
+
+
+def test_only_a_large_network_trains_on_several_threads(sample):
+    small, large = (Model.untrained(sample, Parameters(neurons=n)) for n in (100, 2000))
+    jobs = [(small, "train", 1), (large, "train", 1), (small, "train", 3), (small, "infer", 1)]
+    busy = [roofline.busy_threads(Workload(m, sample, job, networks=n), 8) for m, job, n in jobs]
+    assert busy == [1, 4, 3, 8]
 
 
 def test_stages_add_up_and_a_wrong_clock_is_caught(trained, sample, monkeypatch):
