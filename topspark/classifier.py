@@ -128,9 +128,10 @@ class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         dataset = from_arrays(
             X, y, hold_out=False, coding=coding, invert=self.invert, classes=classes
         )
-        # The preset would fit the fall of the learning rate to this one batch.
-        halving = _MEMORY_PER_NEURON * (self.neurons or default_neurons(dataset))
-        simulator = self._untrained(dataset, potentiation_halving=halving)
+        # The preset would fit the size and the fall of the learning rate to this one batch.
+        neurons = self.neurons or default_neurons(dataset.info)
+        halving = _MEMORY_PER_NEURON * neurons
+        simulator = self._untrained(dataset, neurons=neurons, potentiation_halving=halving)
         self._learn(simulator, dataset.train)
         self._adopt(simulator, dataset, X, classes)
         return self

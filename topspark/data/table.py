@@ -26,7 +26,7 @@ from topspark.errors import TopSparkError
 
 _HEAD_ROWS = 50
 _SNIFFED_CHARACTERS = 2**13
-_VALUES_AT_ONCE = 2**20
+_VALUES_AT_ONCE = 2**22
 _ROWS_TO_TRUST_A_PATTERN = 10
 
 
@@ -75,12 +75,12 @@ class _Text:
                 require_bytes(size, path, beside=size)
             file.seek(0)
             decoded = UnicodeDammit(file.read(size), user_encodings=["utf-8", "windows-1252"])
-        if "\0" in (decoded.unicode_markup or ""):
+        if "\0" in (text := decoded.unicode_markup or ""):
             raise TopSparkError(
                 f"{path} is not a kind of file that TopSpark reads. Give a table (text, .xlsx or "
                 ".parquet), arrays (.npz or .mat), a picture, or a folder."
             )
-        self._encoding = decoded.original_encoding
+        self._encoding, self._has_spaces = decoded.original_encoding, " " in text
         self._delimiter = self._sniffed()
         # Spreadsheets separate by semicolons where the comma is the decimal mark.
         self.decimal = "," if self._delimiter == ";" else "."
@@ -135,10 +135,10 @@ class _Text:
                 decimal=self.decimal,
                 names=range(width),
                 index_col=False,
-                dtype=dict.fromkeys(words, object),
+                converters=dict.fromkeys(words, lambda cell: cell or None),
                 keep_default_na=False,
                 na_values=[""],
-                skipinitialspace=True,
+                skipinitialspace=self._has_spaces,  # It costs a tenth of the time.
                 low_memory=False,
                 chunksize=max(64, _VALUES_AT_ONCE // width),
             )
@@ -180,12 +180,12 @@ class _Text:
 
 def _compact(piece: pd.DataFrame) -> pd.DataFrame:
     """Pixels as bytes, so that a large table is never held at eight bytes a value."""
-    whole = piece.select_dtypes("int64")
-    values = whole.to_numpy()
-    if not values.size or values.min() < 0 or values.max() > 255:
+    is_whole = (piece.dtypes == np.int64).to_numpy()
+    values = piece.loc[:, is_whole].to_numpy()
+    if not values.size or values.view(np.uint64).max() > 255:
         return piece
-    small = pd.DataFrame(values.astype(np.uint8), piece.index, whole.columns)
-    return pd.concat([small, piece.select_dtypes(exclude="int64")], axis=1)
+    small = pd.DataFrame(values.astype(np.uint8), piece.index, piece.columns[is_whole], copy=False)
+    return pd.concat([small, piece.loc[:, ~is_whole]], axis=1)
 
 
 def _first_sheet(path: Path) -> tuple[bytes, tuple[str, ...]]:

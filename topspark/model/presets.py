@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from topspark.data import Dataset
+from topspark.data import DataInfo, Dataset
 from topspark.data.arrays import Array, to_host
 from topspark.errors import TopSparkError
 from topspark.limits import MAX_NEURONS
@@ -13,15 +13,17 @@ from topspark.model.parameters import Parameters
 from topspark.names import PRESETS
 
 STDP2_POTENTIATION = 0.03
+_NEURONS_PER_CLASS = 4
 
 
 def default_preset(dataset: Dataset) -> str:
     return "paper" if dataset.info.builtin else "tuned"
 
 
-def default_neurons(dataset: Dataset) -> int:
-    """A class with no neuron is never predicted, and neurons do not spread evenly over classes."""
-    return min(max(Parameters.neurons, 4 * len(dataset.info.classes)), MAX_NEURONS)
+def default_neurons(info: DataInfo, samples: int | None = None) -> int:
+    """400, but enough that every class gets some, and for a small table no more than its rows."""
+    neurons = min(Parameters.neurons, samples) if info.coding and samples else Parameters.neurons
+    return min(max(neurons, _NEURONS_PER_CLASS * len(info.classes)), MAX_NEURONS)
 
 
 def preset_parameters(dataset: Dataset, preset: str | None = None, **settings: Any) -> Parameters:
@@ -29,7 +31,7 @@ def preset_parameters(dataset: Dataset, preset: str | None = None, **settings: A
     preset = preset or default_preset(dataset)
     if preset not in PRESETS:
         raise TopSparkError(f"preset must be {' or '.join(PRESETS)}, not {preset!r}.")
-    settings = {"neurons": default_neurons(dataset)} | settings
+    settings = {"neurons": default_neurons(dataset.info, len(dataset.train))} | settings
     # Rules below depend on the size and the learning rule, which the settings may change.
     shape = Parameters().changed(**{k: settings[k] for k in ("neurons", "rule") if k in settings})
     values = _paper(shape, dataset) if preset == "paper" else _tuned(shape, dataset)
@@ -50,6 +52,9 @@ def _tuned(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
     weight_norm = 0.38 * input_norm
     # With only a handful of lit inputs, ten steps hold too few spikes to tell samples apart.
     stretch = max(1, round(9 / input_norm**2))
+    if dataset.info.coding and dataset.info.coding.curves > 1:
+        # Close values differ only in the heights of the same few curves, which takes more spikes.
+        stretch = min(max(2, round(30 / input_norm**2)), 9)
     timesteps = 10 * stretch
     # What a neuron gains in a tenth of T from an image just like its weights. Potentials are set
     # in this unit, so the first spike comes about a third of the way in, on any data.
