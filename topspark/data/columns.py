@@ -42,7 +42,9 @@ def frame_samples(values: Any, labels: Any, place: str, like: DataInfo | None) -
         rows = np.array(values, object) if isinstance(values, list | tuple) else to_host(values)
         values = pd.DataFrame(np.atleast_2d(rows))
     # pandas numbers the columns itself where the user gave no names.
-    named = list(values.columns) != list(range(values.shape[1]))
+    numbers = list(range(values.shape[1]))
+    if not (named := set(values.columns) != set(numbers)):
+        values = values[numbers]
     frame = values.set_axis(list(map(str, values.columns)), axis=1).infer_objects()
     samples = column_samples(frame, named, place, lambda row: f"row {row} (counted from 0)", like)
     return replace(samples, labels=labels)

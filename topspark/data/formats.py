@@ -91,6 +91,8 @@ def _open_file(path: Path) -> Source:
         from topspark.data.pictures import read_picture
 
         return Source(path.name, partial(read_picture, path))
+    if not path.is_file():
+        raise TopSparkError(f"{path} is a pipe or a device. Save the data as a file first.")
     return Source(path.name, _table(path), is_table=True)
 
 

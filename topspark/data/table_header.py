@@ -42,6 +42,8 @@ def find_header(head: list[list[str]], path: Path, reading: Reading, named: bool
         names = [str(number + 1) for number in range(len(names))]
         if like and not given and len(names) != like.width + 1:
             wanted = []
+    elif like and not given and not trained and len(names) == like.width:
+        wanted = [*remembered, "label"]  # Every column is needed, so `y` is an input.
 
     label = _find_label(names, wanted, path, is_new=bool(given) and given not in remembered)
     if label is None and (given or not like):

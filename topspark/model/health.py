@@ -45,6 +45,6 @@ def training_warnings(
     if not warnings and accuracy is not None and accuracy < guessing + _ABOVE_GUESSING < 1:
         warnings.append(
             f"Accuracy is no better than guessing the commonest class ({guessing:.0%}). Neurons "
-            "compare patterns, not totals: scale each column to 0..1, and add its 1 - x beside it."
+            "compare patterns, not totals: for a table of measurements, use --coding curves."
         )
     return warnings

@@ -20,7 +20,7 @@ def weights_plot(model: Model) -> Figure:
     weights, shape = model.weights[:_NEURONS_SHOWN], model.data.image_shape
     with drawing(9, 2.8, "Learned weights") as figure:
         axes = figure.subplots()
-        if len(shape) == 2:
+        if len(shape) == 2 and not model.data.coding:
             columns = min(_TILES_PER_ROW, len(weights))
             rows = -(-len(weights) // columns)
             # NaN is left blank, which parts the tiles and fills the last row.

@@ -98,3 +98,14 @@ def test_an_old_model_s_table_is_read_as_it_was(tmp_path):
     assert load_dataset(path, like=old).info.fingerprint == old.fingerprint
     with pytest.raises(TopSparkError, match="keeps its --coding"):
         load_dataset(path, like=old, coding="curves")
+
+
+def test_a_frame_s_own_numbers_are_names_too():
+    info = coded(pd.DataFrame(X)).info
+    assert np.array_equal(to_images(pd.DataFrame(X).iloc[:, ::-1], info), to_images(X, info))
+
+
+def test_y_is_an_input_where_the_model_needs_every_column(tmp_path):
+    (path := tmp_path / "new.csv").write_text("w,y\n3,4\n")
+    info = coded(X[:, :2]).info
+    assert np.array_equal(load_samples(path, info)[0].images, to_images([3, 4], info))
