@@ -289,7 +289,13 @@ class Simulator:
 
         def step() -> None:
             engine = self._learner = self._engine_for(images)
-            engine.train(images, order[None], self._presented)
+            try:
+                engine.train(images, order[None], self._presented)
+            except TopSparkError:
+                # Its weights are spoilt, so go back to the last ones that were fetched.
+                self._engine = self._learner = None
+                self._presented = self._model.presented
+                raise
             self._presented += len(order)
 
         unforked(step)

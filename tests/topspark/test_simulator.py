@@ -240,3 +240,13 @@ def test_a_fork_in_the_middle_of_another_thread_s_call_works(sample, trained, mo
     child.join(30)
     child.kill()
     assert child.exitcode == 0
+
+
+def test_weights_that_a_formula_spoilt_are_not_used_again(trained, sample):
+    failing = replace(trained, parameters=trained.parameters.changed(on_post="w / (pre - pre)"))
+    simulator, images = Simulator(failing, Compute("torch", threads=1)), sample.test[:4]
+    before = simulator.predict(images)
+    with pytest.raises(TopSparkError, match="not finite"):
+        simulator.learn(images)
+    assert simulator.model.state_sha256() == trained.state_sha256()
+    assert (simulator.presented, simulator.predict(images)) == (trained.presented, before)

@@ -16,7 +16,7 @@ from topspark.files import Kind, replacing, resolved
 from topspark.limits import require_memory
 from topspark.model import Model
 from topspark.model.parameters import Parameters
-from topspark.model.readout import DEAD, ClassStatistics
+from topspark.model.readout import ClassStatistics
 
 FORMAT_VERSION = 2
 _LONGEST_HEADER = 100_000_000  # The limit of safetensors itself.
@@ -42,13 +42,10 @@ def checkpoint_path(out: str | Path) -> Path:
 
 def save_model(model: Model, path: str | Path) -> None:
     """Write the model. A file already at `path` stays whole until the new one is."""
-    tensors = {"weights": model.weights, "thetas": model.thetas}
+    tensors = {"weights": model.weights, "thetas": model.thetas, "labels": model.neuron_labels}
     if model.statistics:
-        tensors["labels"] = model.statistics.neuron_labels()
         tensors["class_spikes"] = model.statistics.spikes
         tensors["class_images"] = model.statistics.images
-    else:
-        tensors["labels"] = np.full(len(model.thetas), DEAD, np.int32)
     if model.exit_lead is not None:
         tensors["exit_lead"] = np.array([model.exit_lead], np.float32)
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}

@@ -13,10 +13,11 @@ from topspark.limits import MAX_PRESENTATIONS, require_memory
 from topspark.model.frozen import frozen
 from topspark.model.network import Network
 from topspark.model.parameters import Parameters
-from topspark.model.readout import ClassStatistics
+from topspark.model.readout import DEAD, ClassStatistics
 
 # The model, an engine's float and 16-bit copies, the trained model, and three on the way to a file.
 _BYTES_PER_SYNAPSE = 26
+_INFERENCE_SETTINGS = ("weight_bits", "prune", "readout")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,27 @@ class Model:
         """A copy with these weights in 0..1. Neuron labels stay; early exit must be calibrated."""
         thetas = self.thetas if thetas is None else thetas
         return replace(self, weights=weights, thetas=thetas, exit_lead=None)
+
+    def with_settings(self, /, **settings: Any) -> Self:
+        """A copy that reads the same weights and labels another way, with no new training.
+
+        Another read-out has other votes, so its early exit must be calibrated.
+        """
+        parameters = self.parameters.changed(**settings)
+        if fixed := [name for name in settings if name not in _INFERENCE_SETTINGS]:
+            raise TopSparkError(
+                f"A trained model can change only {', '.join(_INFERENCE_SETTINGS)}. "
+                f"For another {fixed[0]}, train again."
+            )
+        exit_lead = self.exit_lead if parameters.readout == self.parameters.readout else None
+        return replace(self, parameters=parameters, exit_lead=exit_lead)
+
+    @property
+    def neuron_labels(self) -> Array:
+        """Each neuron's index into `data.classes`, or -1 if it never fired or is not labelled."""
+        if self.statistics is None:
+            return np.full(len(self.thetas), DEAD, np.int32)
+        return self.statistics.neuron_labels()
 
     def network(self) -> Network:
         return Network(self.parameters.scaled(), self.weights, self.thetas)

@@ -88,7 +88,7 @@ class Parameters:
             raise TopSparkError(f"{self.rule} learns nothing on an input's spike. Drop on_pre.")
         self.named_constants()
 
-    def changed(self, **settings: Any) -> Self:
+    def changed(self, /, **settings: Any) -> Self:
         checked = {name: checked_value(name, value) for name, value in settings.items()}
         named = {n.removeprefix(_NAMED): checked.pop(n) for n in settings if n.startswith(_NAMED)}
         constants = dict(checked.pop("constants", self.constants)) | named
@@ -148,6 +148,14 @@ CHOICES: dict[str, tuple[str, ...]] = {
 }
 
 
+def checked_name(name: str) -> str:
+    if name not in _TYPES and not name.startswith(_NAMED):
+        near = difflib.get_close_matches(name, _TYPES, n=1)
+        hint = f"Did you mean {near[0]}?" if near else f"There are: {', '.join(_TYPES)}."
+        raise TopSparkError(f"There is no parameter {name!r}. {hint}")
+    return name
+
+
 def checked_value(name: str, value: Any) -> Any:
     """Return `value`, which may be text, as the type of parameter `name`, if it is in range."""
     if name.startswith(_NAMED):
@@ -160,10 +168,7 @@ def checked_value(name: str, value: Any) -> Any:
         return tuple(sorted((k, checked_value(_NAMED + k, v)) for k, v in dict(value).items()))
     if name in _FORMULAS:
         return _checked_formula(name, value)
-    if name not in _TYPES:
-        near = difflib.get_close_matches(name, _TYPES, n=1)
-        hint = f"Did you mean {near[0]}?" if near else f"There are: {', '.join(_TYPES)}."
-        raise TopSparkError(f"There is no parameter {name!r}. {hint}")
+    checked_name(name)
     if name in CHOICES:
         if value not in CHOICES[name]:
             raise TopSparkError(f"{name} must be {' or '.join(CHOICES[name])}, not {value!r}.")
@@ -204,5 +209,5 @@ def split_assignments(assignments: Iterable[str]) -> dict[str, str]:
         name, equals, value = assignment.partition("=")
         if not equals:
             raise TopSparkError(f"--set takes NAME=VALUE, not {assignment!r}.")
-        settings[name.strip()] = value.strip()
+        settings[checked_name(name.strip())] = value.strip()
     return settings

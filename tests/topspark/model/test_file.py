@@ -75,3 +75,12 @@ def test_a_failed_save_leaves_the_old_file(trained, model_file, monkeypatch):
         save_model(trained.at_timesteps(10), model_file)
     assert load_model(model_file).parameters.timesteps == 30
     assert list(model_file.parent.iterdir()) == [model_file]
+
+
+def test_formulas_and_their_constants_come_back(trained, model_file):
+    rule = {"on_pre": "w - fall * post", "on_post": "w + rate * (pre - target)"}
+    parameters = trained.parameters.changed(**rule, **{"rule.target": 0.4, "rule.fall": 1e-3})
+    save_model(replace(trained, parameters=parameters), model_file)
+    loaded = load_model(model_file).parameters
+    assert (loaded, hash(loaded)) == (parameters, hash(parameters))
+    assert loaded.named_constants() == {"fall": 1e-3, "target": 0.4}

@@ -76,3 +76,17 @@ def test_checked_weights_are_shared_but_their_transpose_is_not(model):
     square = replace(model.parameters, neurons=2)
     model = Model(square, model.data, model.weights[:2], model.thetas[:2])
     assert model.with_weights(model.weights.T).weights.flags.c_contiguous
+
+
+def test_a_trained_model_takes_other_inference_settings(trained):
+    coarse = trained.with_settings(weight_bits="4", prune=0.5)
+    assert (coarse.parameters.weight_bits, coarse.parameters.prune) == (4, 0.5)
+    assert (coarse.state_sha256(), coarse.exit_lead) == (trained.state_sha256(), trained.exit_lead)
+    assert trained.with_settings(readout="proportion").exit_lead is None
+    with pytest.raises(TopSparkError, match="For another seed, train again"):
+        trained.with_settings(seed=1)
+
+
+def test_neuron_labels_are_blank_until_the_model_is_labelled(trained, sample):
+    assert set(trained.neuron_labels) >= set(range(10))
+    assert Model.untrained(sample, trained.parameters).neuron_labels.tolist() == [-1] * 100

@@ -55,3 +55,10 @@ def test_bad_settings_are_named(sample, settings, message):
 
 def test_preset_paper_is_the_defaults(sample):
     assert preset_parameters(sample) == Parameters()
+
+
+@pytest.mark.parametrize("name", ["dataset", "preset", "self", "images"])
+def test_the_name_of_an_argument_is_no_parameter(cli, tmp_path, name):
+    outcome = cli("train", "--set", f"{name}=1", "--out", tmp_path / "model")
+    assert outcome.status == 2
+    assert f"There is no parameter '{name}'" in outcome.err
