@@ -35,13 +35,12 @@ _INPUT_FIRED = "earlier[id] = latest[id]; latest[id] = (int)t;"
 _SYNAPSE = "const int k = row + (int)id_post; const scalar w = weights[k]; addToPost(w);"
 _DEPRESS = "const scalar x = traces[id_post]; if (x > 0.0f) weights[k] = w - $depression * x * w;"
 _OUTPUT = """
-    const int inhibited = (winner[0] >= 0) & (winner[0] != (int)id);
+    const int inhibited = (winner[0] >= 0) & (($refractory > 0) | (winner[0] != (int)id));
     const scalar drive = Isyn - (inhibited ? $inhibition : 0.0f);
     v = (v - $v_rest) * $v_decay + $v_rest + (t > deaf_until ? drive : 0.0f);
     const scalar margin = v - $v_threshold - thetas[id];
-    const int rank = 1 + (int)fmin(margin * 256.0f, $highest_rank);
     const int over = margin >= 0.0f;
-    ballot = over ? rank * $neurons + ($neurons - 1 - (int)id) : 0;
+    ballot = over ? (int)(margin * $ranks_per_volt) * $stride + ($stride - (int)id) : 0;
     deaf_until = over ? t + $refractory : deaf_until;
     v = over ? $v_reset : v;
 """
@@ -69,7 +68,7 @@ _SEED = """
 """
 _DRAW = "h = h * 1664525u + 1013904223u; drawn |= (int)(h / 256u) < limit ? {}u : 0u;\n"
 _FIRE = """
-    const int j = best > 0 ? $neurons - 1 - best % $neurons : -1;
+    const int j = best > 0 ? $stride - 1 - (best - 1) % $stride : -1;
     winner[0] = j; fired[0] += j >= 0;
 """
 _POTENTIATE = """
@@ -124,12 +123,16 @@ _C_TYPES = {"float32": "scalar*", "int32": "int*", "uint8": "uint8_t*"}
 def constants(case: SimpleNamespace) -> dict[str, str]:
     """What the code above names with a dollar sign, as literals."""
     p, (neurons, inputs) = case.p, case.weights.shape
+    stride = 1 << (neurons - 1).bit_length()
     values = vars(p) | {
         "inputs": inputs,
         "images": len(case.images),
         "slots": max(1, int(np.count_nonzero(case.images, axis=1).max())),
         "window": _WINDOW,
-        "highest_rank": float(min(2**30 // neurons, 2**23)),
+        # A ballot is the margin's rank and then the index, in 31 bits. No step adds more than
+        # the sum of a neuron's weights.
+        "stride": stride,
+        "ranks_per_volt": 2**30 / stride / (p.weight_norm + abs(p.v_rest - p.v_threshold)),
         "chance_per_level": p.max_rate / 1000 / 255,
         "v_decay": math.exp(-1 / p.tau_membrane),
         "x_decay": math.exp(-1 / p.tau_trace),
