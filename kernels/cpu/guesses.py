@@ -6,18 +6,17 @@ has no effect on any other. So if no changed neuron wins in the guess, and the g
 still win with the changed neurons beside them, the guess is exact, and no other neuron need run.
 """
 
-from ..constants import Constants
 from ..neuron import NO_WINNER
 from .memory import after, published
 from .simd import BLOCK
 from .stages import stage
-from .workspace import Request, Workspace
+from .workspace import Request, Settings, Workspace
 
 NO_GUESS = -1
 
 
 @stage
-def usable_guess(c: Constants, request: Request, image: int, space: Workspace) -> int:
+def usable_guess(c: Settings, request: Request, image: int, space: Workspace) -> int:
     """The progress at which this image was guessed, or NO_GUESS if it was not, or on bad ground."""
     guessed_at = published(after(request.guessed_at, image))
     if guessed_at == NO_GUESS:
@@ -37,7 +36,7 @@ def usable_guess(c: Constants, request: Request, image: int, space: Workspace) -
 
 @stage
 def need_doubtful_blocks(
-    c: Constants, request: Request, image: int, guessed_at: int, space: Workspace
+    c: Settings, request: Request, image: int, guessed_at: int, space: Workspace
 ) -> None:
     for k in range(guessed_at * c.timesteps, (image + 1) * c.timesteps):
         neuron = request.history[k] if k < image * c.timesteps else request.guesses[k]
@@ -46,7 +45,7 @@ def need_doubtful_blocks(
 
 
 @stage
-def guess_held(c: Constants, request: Request, image: int, space: Workspace) -> bool:
+def guess_held(c: Settings, request: Request, image: int, space: Workspace) -> bool:
     wrong = 0
     for step in range(c.timesteps):
         wrong |= space.winners[step] ^ request.guesses[image * c.timesteps + step]

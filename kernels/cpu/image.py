@@ -9,7 +9,6 @@ image is shown again with every block awake.
 
 import numpy as np
 
-from ..constants import Constants
 from ..neuron import NO_WINNER, integrate, next_leader, winner_of
 from ..readout import NO_PREDICTION, cast_votes, settled
 from .guesses import NO_GUESS, guess_held, need_doubtful_blocks
@@ -45,6 +44,7 @@ from .workspace import (
     SYNAPSES,
     Net,
     Request,
+    Settings,
     Workspace,
     charge,
 )
@@ -79,7 +79,7 @@ def _record(net: Net, request: Request, row: int, space: Workspace) -> None:
 
 @stage
 def _attempt(
-    c: Constants,
+    c: Settings,
     net: Net,
     thetas: Floats,
     request: Request,
@@ -161,7 +161,7 @@ def _attempt(
 
 @shared_stage
 def show(
-    c: Constants,
+    c: Settings,
     net: Net,
     thetas: Floats,
     request: Request,

@@ -3,13 +3,13 @@
 import numpy as np
 
 from ..arithmetic import Float
-from ..constants import EVEN, RANDOM, Constants
+from ..constants import EVEN, RANDOM
 from ..encoding import image_gain, input_phase, input_spikes, spike_limit
 from ..hashing import pixel_key, presentation_stream
 from .memory import Bytes, Ints, Words, after
 from .simd import BLOCK, OFFSET_UNIT, compress
 from .stages import stage, vector_stage
-from .workspace import LIT_COUNT, Net, Workspace
+from .workspace import LIT_COUNT, Net, Settings, Workspace
 
 KEY_FROM_IMAGE = -1
 
@@ -53,7 +53,7 @@ def _prepare(net: Net, stream: np.uint32, gain: Float, slot_blocks: int, space: 
 
 
 @stage
-def load_image(c: Constants, net: Net, pixels: Bytes, key: int, space: Workspace) -> int:
+def load_image(c: Settings, net: Net, pixels: Bytes, key: int, space: Workspace) -> int:
     """Give each lit pixel a slot, with its phase and limit. Return the blocks of slots."""
     slot_blocks = _list_lit(net, pixels, space)
     squares, image_key = _digest(slot_blocks, space)
@@ -73,7 +73,7 @@ def spiking_rows_in(step: int, space: Workspace) -> Words:
 
 
 @vector_stage
-def _draw(c: Constants, step: int, slot_blocks: int, spiked: Ints, space: Workspace) -> np.int32:
+def _draw(c: Settings, step: int, slot_blocks: int, spiked: Ints, space: Workspace) -> np.int32:
     ceiling = np.int32(0)
     for slot in range(slot_blocks * BLOCK):
         flag = -np.int32(input_spikes(c, space.phases[slot], space.limits[slot], step))
@@ -84,7 +84,7 @@ def _draw(c: Constants, step: int, slot_blocks: int, spiked: Ints, space: Worksp
 
 @stage
 def encode(
-    c: Constants, net: Net, step: int, slot_blocks: int, space: Workspace
+    c: Settings, net: Net, step: int, slot_blocks: int, space: Workspace
 ) -> tuple[int, np.int32]:
     """List the rows of this step's spikes. Return how many, and the most that they can sum to."""
     spiked, rows = spiked_in(step, space), spiking_rows_in(step, space)

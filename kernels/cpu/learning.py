@@ -7,7 +7,7 @@ of its weights for the lit pixels, from which its drive is summed again in every
 import numpy as np
 
 from ..arithmetic import ZERO, Float
-from ..constants import STDP1, Constants
+from ..constants import STDP1
 from ..neuron import NO_WINNER, firing_threshold, learner_of, raised_theta
 from ..plasticity import depressed, next_trace, potentiated, potentiation_rate, quantised
 from .inputs import spiked_in
@@ -15,7 +15,7 @@ from .memory import Floats, Ints, after
 from .neurons import ALWAYS_NEEDED, place_of
 from .simd import BLOCK, blend
 from .stages import stage, vector_stage
-from .workspace import DEPRESSED, LEARNER_COUNT, LIT_COUNT, POTENTIATED, Net, Workspace
+from .workspace import DEPRESSED, LEARNER_COUNT, LIT_COUNT, POTENTIATED, Net, Settings, Workspace
 
 
 @vector_stage
@@ -34,7 +34,7 @@ def replace_drives(space: Workspace) -> None:
 
 
 @stage
-def adapt(c: Constants, thetas: Floats, winner: int, space: Workspace) -> None:
+def adapt(c: Settings, thetas: Floats, winner: int, space: Workspace) -> None:
     """Raise the winner's threshold. It may learn, and outgrow the ceilings, so it never sleeps."""
     theta = space.raised_thetas[winner] if space.spike_counts[winner] else thetas[winner]
     space.raised_thetas[winner] = theta = raised_theta(c, theta)
@@ -44,7 +44,7 @@ def adapt(c: Constants, thetas: Floats, winner: int, space: Workspace) -> None:
 
 
 @vector_stage
-def _update_pre_traces(c: Constants, spiked: Ints, slot_blocks: int, space: Workspace) -> None:
+def _update_pre_traces(c: Settings, spiked: Ints, slot_blocks: int, space: Workspace) -> None:
     for slot in range(slot_blocks * BLOCK):
         space.pre_traces[slot] = next_trace(c, space.pre_traces[slot], spiked[slot] < 0)
 
@@ -67,7 +67,7 @@ def _enlist(net: Net, neuron: int, slot_blocks: int, space: Workspace) -> int:
 
 @vector_stage
 def _depress(
-    c: Constants, own: Floats, trace: Float, spiked: Ints, coming: Ints, slot_blocks: int
+    c: Settings, own: Floats, trace: Float, spiked: Ints, coming: Ints, slot_blocks: int
 ) -> np.int32:
     """Return the next step's drive too, as the weights are at hand."""
     drive = np.int32(0)
@@ -85,7 +85,7 @@ def _potentiate(own: Floats, rate: Float, slot_blocks: int, space: Workspace) ->
 
 @stage
 def learn(
-    c: Constants,
+    c: Settings,
     net: Net,
     presentation: int,
     step: int,

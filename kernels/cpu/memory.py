@@ -37,22 +37,24 @@ Floats: TypeAlias = Annotated[Array, np.float32]
 
 
 class Struct:
-    """Arrays and integers, declared by annotation. A kernel is passed the `table`.
+    """Arrays and numbers, declared by annotation. A kernel is passed the `table`.
 
     Fields cannot be assigned afterwards, though their arrays can be written.
     """
 
     def __init__(self, **values: Any) -> None:
         vars(self).update(values)
-        words = []
-        for name, kind in type(self).__annotations__.items():
+        self.table = np.zeros(len(self.__annotations__), np.int64)
+        for k, (name, kind) in enumerate(self.__annotations__.items()):
             value = values[name]
-            if kind is not int:
-                if value.dtype != get_args(kind)[1] or not value.flags.c_contiguous:
-                    raise TypeError(f"{name} must be a contiguous array of {get_args(kind)[1]}.")
-                value = value.ctypes.data
-            words.append(value)
-        self.table = np.array(words, np.int64)
+            if kind in (np.int32, np.float32):
+                self.table[k : k + 1].view(kind)[0] = value
+            elif kind is int:
+                self.table[k] = value
+            elif value.dtype == get_args(kind)[1] and value.flags.c_contiguous:
+                self.table[k] = value.ctypes.data
+            else:
+                raise TypeError(f"{name} must be a contiguous array of {get_args(kind)[1]}.")
 
 
 class _Pointer(types.CPointer):
@@ -71,8 +73,8 @@ register_model(_StructPointer)(models.OpaqueModel)
 
 @cache
 def numba_type(annotation: Any) -> Any:
-    if annotation is int:
-        return types.int64
+    if annotation in (int, np.int32, np.float32):
+        return from_dtype(np.dtype(np.int64 if annotation is int else annotation))
     if get_args(annotation):
         return _Pointer(from_dtype(np.dtype(get_args(annotation)[1])))
     return _StructPointer(annotation)
@@ -100,8 +102,8 @@ class _FieldTypes(AttributeTemplate):
 @lower_getattr_generic(_StructPointer)
 def _load_field(context: Any, builder: Any, struct: Any, table: Any, name: str) -> Any:
     kind = context.get_value_type(numba_type(struct.fields[name]))
-    place = ir.IntType(64)(list(struct.fields).index(name))
-    field = builder.load(builder.gep(builder.bitcast(table, kind.as_pointer()), [place]))
+    place = builder.gep(table, [ir.IntType(64)(8 * list(struct.fields).index(name))])
+    field = builder.load(builder.bitcast(place, kind.as_pointer()))
     # Or it would be loaded again after every store, in case that had changed it.
     field.set_metadata("invariant.load", builder.module.add_metadata([]))
     return field

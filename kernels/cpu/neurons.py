@@ -3,12 +3,11 @@
 import numpy as np
 
 from ..arithmetic import Float
-from ..constants import Constants
 from ..neuron import ballot, firing_threshold, integrate, margin_bits
 from .memory import Floats, Words, after
 from .simd import BLOCK, BLOCKS_AT_ONCE, compress, sum_rows
 from .stages import stage, vector_stage
-from .workspace import MEMBRANE_UPDATES, SYNAPSES_READ, Net, Workspace
+from .workspace import MEMBRANE_UPDATES, SYNAPSES_READ, Net, Settings, Workspace
 
 NEVER = np.float32(np.inf)
 NOT_NEEDED = -1
@@ -17,7 +16,7 @@ _BELOW = np.int32(-1)  # The bits of a margin that does not reach the threshold.
 
 
 @vector_stage
-def _rest(c: Constants, net: Net, thetas: Floats, space: Workspace) -> tuple[np.int32, np.int32]:
+def _rest(c: Settings, net: Net, thetas: Floats, space: Workspace) -> tuple[np.int32, np.int32]:
     """Return the bits of the smallest and the largest theta, which order as thetas do from 0 up."""
     least, most = np.uint32(0xFFFFFFFF), np.uint32(0)
     for n in range(net.blocks * BLOCK):
@@ -31,7 +30,7 @@ def _rest(c: Constants, net: Net, thetas: Floats, space: Workspace) -> tuple[np.
 
 
 @stage
-def wake_all(c: Constants, net: Net, thetas: Floats, space: Workspace) -> tuple[Float, Float]:
+def wake_all(c: Settings, net: Net, thetas: Floats, space: Workspace) -> tuple[Float, Float]:
     """Begin an image. Return bounds on the thresholds, from below and from above."""
     for block in range(net.blocks):
         space.awake[block] = block
@@ -86,7 +85,7 @@ def form_drives(net: Net, rows: Words, spikes: int, awake: int, space: Workspace
 
 
 @vector_stage
-def integrate_calm(c: Constants, awake: int, space: Workspace) -> np.int32:
+def integrate_calm(c: Settings, awake: int, space: Workspace) -> np.int32:
     """For most steps, in which none is refractory or inhibited. Return the largest margin."""
     largest = _BELOW
     for n in range(awake * BLOCK):
@@ -96,14 +95,15 @@ def integrate_calm(c: Constants, awake: int, space: Workspace) -> np.int32:
 
 
 @vector_stage
-def integrate_any(c: Constants, step: int, spared: int, awake: int, space: Workspace) -> np.int32:
+def integrate_any(c: Settings, step: int, spared: int, awake: int, space: Workspace) -> np.int32:
     """`spared` is the place of the last step's winner, or -1 if there was none."""
-    largest, place = _BELOW, np.int32(0)
+    largest = _BELOW
     for n in range(awake * BLOCK):
         listening = space.deaf_until[n] < np.int32(step)
-        inhibited = np.int32(place ^ np.int32(spared)) > 0  # There was one, and it is another.
+        # Positive just if there was a winner, and it is another neuron.
+        inhibited = np.int32(space.counting[n] ^ np.uint32(spared)) > 0
         v = integrate(c, space.potentials[n], space.drives[n], listening, inhibited)
-        space.potentials[n], place = v, np.int32(place + 1)
+        space.potentials[n] = v
         largest = max(largest, margin_bits(v, space.thresholds[n]))
     return largest
 
@@ -115,9 +115,7 @@ def _flag_crossers(awake: int, space: Workspace) -> None:
 
 
 @stage
-def elect(
-    c: Constants, net: Net, step: int, largest: np.int32, awake: int, space: Workspace
-) -> int:
+def elect(c: Settings, net: Net, step: int, largest: np.int32, awake: int, space: Workspace) -> int:
     """Reset the neurons that crossed, and return the winning ballot."""
     _flag_crossers(awake, space)
     best, deaf_until = 0, step + c.refractory

@@ -45,7 +45,7 @@ def regrouped(net: Net) -> Net:
     """A copy with its neurons renumbered. `weights.store_all` fills in the synapses."""
     order, made = (
         _alike_together(net.weights),
-        blank_net(net.floats, net.integers, net.neurons, net.inputs),
+        blank_net(net.neurons, net.inputs),
     )
     np.take(net.weights, order, axis=0, out=made.weights, mode="clip")  # Clipping needs no buffer.
     made.thetas[: net.neurons], made.names[:] = net.thetas[order], net.names[order]

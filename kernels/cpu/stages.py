@@ -29,6 +29,17 @@ _SCALARS = {int: types.int64, bool: types.boolean, np.float32: types.float32}
 class _Unoptimised(codegen.JITCodeLibrary):
     """Code that is linked into its caller as it stands, and never run by itself."""
 
+    arguments: tuple[Any, ...]
+
+    def add_ir_module(self, module: Any) -> None:
+        # Known to be readable, a struct's field is loaded before a loop, even from a branch in it.
+        function = next(function for function in module.functions if function.blocks)
+        for argument, kind in zip(reversed(function.args), reversed(self.arguments), strict=False):
+            if hasattr(kind, "fields"):
+                argument.attributes.dereferenceable = 8 * len(kind.fields)
+                argument.attributes.align = 8
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
@@ -87,6 +98,7 @@ def _stage(function: Function, library: type = _Unoptimised, inline: bool = True
         flags.forceinline = inline
         typing, target = cpu_target.typing_context, cpu_target.target_context
         code = library(target.codegen(), function.__name__)
+        code.arguments = arguments
         result = _SCALARS.get(function.__annotations__["return"])
         return compiler.compile_extra(typing, target, function, arguments, result, flags, {}, code)
 
@@ -107,7 +119,7 @@ def _stage(function: Function, library: type = _Unoptimised, inline: bool = True
 
 
 def stage(function: Function) -> Function:
-    """A part of a kernel, inlined where it is called. Python cannot run it."""
+    """A part of a kernel, inlined where it is called. No argument may be a tuple."""
     return _stage(function)
 
 

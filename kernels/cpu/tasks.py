@@ -1,14 +1,15 @@
 """The kernel, and the loops over images that it can run. They share one compiled `show`."""
 
+import numpy as np
+
 from ..buffers import PREDICTION, SPIKES
 from ..buffers import STEPS as STEPS_TAKEN
-from ..constants import Constants, unpack
 from ..neuron import NO_WINNER
 from .guesses import NO_GUESS, usable_guess
 from .image import show
 from .inputs import KEY_FROM_IMAGE
 from .memory import Bytes, Ints, Longs, after, publish, published
-from .stages import Kernel, stage
+from .stages import Kernel, shared_stage, stage
 from .weights import decay_thetas, settle_thetas, store_all, store_learners
 from .workspace import (
     EVENT_COUNT,
@@ -19,12 +20,14 @@ from .workspace import (
     STEPS,
     Net,
     Request,
+    Settings,
     Workspace,
     charge,
     start_clock,
 )
 
 LOAD, SHOW, GUESS = range(3)
+UNUSED = np.zeros(0, np.int64)  # For an array that a task does not read.
 # How many images ahead of the learning thread a guess begins: far enough to be ready in time,
 # and near enough that few neurons change meanwhile.
 _LEAST_LEAD, _MOST_LEAD = 3, 10
@@ -38,9 +41,9 @@ def _copy(source: Ints, target: Ints, count: int) -> None:
         target[k] = source[k]
 
 
-@stage
+@shared_stage
 def _show_images(
-    c: Constants,
+    c: Settings,
     net: Net,
     request: Request,
     images: Bytes,
@@ -88,7 +91,7 @@ def _show_images(
 
 @stage
 def _guess_ahead(
-    c: Constants,
+    c: Settings,
     net: Net,
     request: Request,
     images: Bytes,
@@ -133,6 +136,7 @@ def _guess_ahead(
 @Kernel
 def run(
     task: int,
+    c: Settings,
     net: Net,
     request: Request,
     space: Workspace,
@@ -145,7 +149,6 @@ def run(
     helper: int,
 ) -> int:
     """Learning takes `images[order[start:stop]]`. Inference takes `images[start:stop]`."""
-    c = unpack(net.floats, net.integers)
     start_clock(space)
     if task == GUESS:
         return _guess_ahead(

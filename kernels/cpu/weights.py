@@ -3,14 +3,13 @@
 import numpy as np
 
 from ..arithmetic import Float
-from ..constants import Constants
 from ..neuron import NO_WINNER, decayed_theta, raised_theta
 from ..plasticity import norm_factor, norm_term, normalised, quantised
 from .memory import Floats, Halves, Ints, after
 from .simd import BLOCK, compress
 from .stages import shared_stage, stage, vector_stage
 from .width import LANES
-from .workspace import LEARNER_COUNT, LIT_COUNT, NORMALISED, Net, Workspace
+from .workspace import LEARNER_COUNT, LIT_COUNT, NORMALISED, Net, Settings, Workspace
 
 
 @stage
@@ -54,7 +53,7 @@ def store_all(net: Net, space: Workspace) -> None:
 
 
 @vector_stage
-def _norm_total(c: Constants, net: Net, own: Floats) -> int:
+def _norm_total(c: Settings, net: Net, own: Floats) -> int:
     total = 0
     for i in range(net.weights_stride & -BLOCK):
         total += np.int64(norm_term(c, own[i]))  # type: ignore[assignment]
@@ -77,7 +76,7 @@ def _row_maximum(net: Net, row: Halves) -> np.uint16:
 
 @stage
 def store_learners(
-    c: Constants, net: Net, presentation: int, slot_blocks: int, space: Workspace
+    c: Settings, net: Net, presentation: int, slot_blocks: int, space: Workspace
 ) -> None:
     """Normalise what the learners learned from an image, and make it the network's."""
     for k in range(space.outcome[LEARNER_COUNT]):
@@ -95,13 +94,13 @@ def store_learners(
 
 
 @vector_stage
-def decay_thetas(c: Constants, net: Net, thetas: Floats, decayed: Floats) -> None:
+def decay_thetas(c: Settings, net: Net, thetas: Floats, decayed: Floats) -> None:
     for n in range(net.blocks * BLOCK):
         decayed[n] = decayed_theta(c, thetas[n])
 
 
 @stage
-def settle_thetas(c: Constants, net: Net, thetas: Floats, winners: Ints) -> None:
+def settle_thetas(c: Settings, net: Net, thetas: Floats, winners: Ints) -> None:
     """Move the thetas on by one image, which had these winners."""
     for step in range(c.timesteps):
         if winners[step] != NO_WINNER:

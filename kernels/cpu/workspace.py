@@ -1,7 +1,11 @@
-"""What a kernel is given: a network, one thread's scratch memory, and a request."""
+"""What a kernel is given: settings, a network, one thread's scratch memory, and a request."""
+
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from ..arithmetic import Float, Int
+from ..constants import Constants, unpack
 from .memory import CACHE_LINE, Floats, Halves, Ints, Longs, Struct, Words, aligned_zeros
 from .simd import BLOCK, BLOCKS_AT_ONCE, clock_ticks
 from .stages import stage
@@ -34,14 +38,26 @@ def padded(count: int) -> int:
     return -(-count // BLOCK) * BLOCK
 
 
+if TYPE_CHECKING:
+    Settings: TypeAlias = Any
+else:
+    # The fields of `Constants` behind one pointer, for a long tuple is slow to compile.
+    _KINDS = {Float: np.float32, Int: np.int32}
+    _FIELDS = {name: _KINDS.get(kind, Floats) for name, kind in Constants.__annotations__.items()}
+    Settings = type("Settings", (Struct,), {"__annotations__": _FIELDS})
+
+
+def new_settings(floats: Floats, integers: Ints) -> Settings:
+    c = unpack(floats, integers)
+    return Settings(**c._asdict() | {"named": np.array(c.named, np.float32)})
+
+
 class Net(Struct):
     """Neurons are numbered by where they lie here. The model knows each by its `name`."""
 
     neurons: int
     inputs: int
     blocks: int
-    floats: Floats
-    integers: Ints
     names: Ints  # by number
     numbers: Ints  # by name
     thetas: Floats  # (padded neurons,)
@@ -53,7 +69,7 @@ class Net(Struct):
     ceilings: Ints  # For each input, at least its largest 16-bit weight.
 
 
-def blank_net(floats: Floats, integers: Ints, neurons: int, inputs: int) -> Net:
+def blank_net(neurons: int, inputs: int) -> Net:
     # An odd number of cache lines, so that a column is spread over all of a cache's sets.
     per_line = CACHE_LINE // 2
     stride = (-(-neurons // per_line) | 1) * per_line
@@ -61,8 +77,6 @@ def blank_net(floats: Floats, integers: Ints, neurons: int, inputs: int) -> Net:
         neurons=neurons,
         inputs=inputs,
         blocks=padded(neurons) // BLOCK,
-        floats=floats.copy(),
-        integers=integers.copy(),
         names=np.arange(neurons, dtype=np.int32),
         numbers=np.arange(neurons, dtype=np.int32),
         thetas=aligned_zeros(np.float32, padded(neurons)),
@@ -74,10 +88,10 @@ def blank_net(floats: Floats, integers: Ints, neurons: int, inputs: int) -> Net:
     )
 
 
-def new_net(floats: Floats, integers: Ints, weights: Floats, thetas: Floats) -> Net:
+def new_net(weights: Floats, thetas: Floats) -> Net:
     """With copies of the arrays. `weights.store_all` fills in the synapses."""
     neurons, inputs = weights.shape
-    net = blank_net(floats, integers, neurons, inputs)
+    net = blank_net(neurons, inputs)
     net.weights[:, :inputs], net.thetas[:neurons] = weights, thetas
     return net
 

@@ -2,29 +2,30 @@
 
 import itertools
 import os
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from topspark.backends import cpu_helpers
 from topspark.backends.protocol import NO_TRACE, Backend, Responses, Trace
 from topspark.data.arrays import Array, to_host
 from topspark.kernels.buffers import PREDICTION, SPIKES, STEPS
-from topspark.kernels.cpu.guesses import NO_GUESS
-from topspark.kernels.cpu.memory import aligned_zeros
 from topspark.kernels.cpu.ordering import regrouped
-from topspark.kernels.cpu.tasks import GUESS, LOAD, SHOW, run
+from topspark.kernels.cpu.tasks import LOAD, SHOW, UNUSED, run
 from topspark.kernels.cpu.workspace import (
     EFFORTS,
     EVENTS,
     STAGES,
     Net,
     Request,
+    Settings,
     Workspace,
     new_net,
     new_request,
+    new_settings,
     new_workspace,
 )
 from topspark.limits import MAX_CLASSES
@@ -36,15 +37,9 @@ from topspark.profiling.timer import HostTimer, Timer
 
 # Neuron updates per task: about a millisecond, which hides the cost of handing one out.
 _TASK_UPDATES = 10_000_000
-# Guesses pay where most neurons take no part in checking one, and in a call that lasts.
-_HELPED_NEURONS, _HELPED_IMAGE_UPDATES, _HELPED_CALL_UPDATES = 256, 40_000, 10_000_000
-_MOST_HELPERS = 3
-_HELPED_STEPS = 2**20  # In one call of the kernel. Each takes 8 bytes.
-_SHORTEST_NAP, _LONGEST_NAP = 0.0005, 0.016
 # Regrouping takes as long as a thousand images, so it never delays a call on a few.
 _REGROUP_IMAGES, _REGROUP_CALL_IMAGES = 4096, 64
 
-_UNUSED = np.zeros(0, np.int64)
 _LEARN, _WATCH = new_request(learns=1), new_request()
 
 
@@ -94,12 +89,12 @@ class CpuEngine:
         self._backend = backend
         self._parameters = [network.parameters for network in networks]
         self._spaces: dict[int, Workspace] = {}
-        self._helpers_spaces: list[Workspace] = []
+        self._helpers = cpu_helpers.Helpers(backend.threads, backend.submit)
+        self._settings = list(map(_settings, self._parameters))
         self._voting: tuple[Readout | None, Request] = (None, _WATCH)
         self._neurons, self._inputs = networks[0].weights.shape
         self._nets = [
-            self._with_synapses(new_net(*packed_constants(p), weights, thetas))
-            for p, weights, thetas, _ in networks
+            self._with_synapses(new_net(weights, thetas)) for _, weights, thetas, _ in networks
         ]
         self._learned, self._inferred, self._regrouped_at = 0, 0, -_REGROUP_IMAGES
 
@@ -113,18 +108,21 @@ class CpuEngine:
 
         def train_one(thread: int, k: int) -> None:
             request = recording if k == 0 else _LEARN
-            self._learn(thread, self._nets[k], request, images, orders[k], first_presentation)
+            self._learn(thread, k, request, images, orders[k], first_presentation)
 
         with self._backend.timer.span("cpu_train"):
             self._regroup_if_due(orders.shape[1])
             self._learned += orders.shape[1]
-            if trace is NO_TRACE and (helpers := self.helpers_for(orders.shape[1])):
-                size = _HELPED_STEPS // self._parameters[0].timesteps
-                for start in range(0, orders.shape[1], size):
-                    order = orders[0, start : start + size]
-                    self._learn_with_help(helpers, images, order, first_presentation + start)
-            else:
+            c, count = self._settings[0], orders.shape[1]
+            alone = len(self._nets) == 1 and trace is NO_TRACE
+            if not (alone and self._helpers.would_pay(self._neurons, int(c.timesteps), count)):
                 self._backend.share_out(len(self._nets), train_one)
+                return
+            size = cpu_helpers.STEPS_AT_ONCE // int(c.timesteps)
+            for start in range(0, count, size):
+                work = images, orders[0, start : start + size], first_presentation + start
+                with self._helpers.guessing(c, self._nets[0], *work) as request:
+                    self._learn(0, 0, request, *work)
 
     def label(self, images: Array, labels: Array, classes: int) -> Array:
         shape, labels = (self._neurons, classes), _plain(labels, np.int32)
@@ -137,7 +135,7 @@ class CpuEngine:
             return requests[thread]
 
         with self._backend.timer.span("cpu_label"):
-            self._show(images, request_of)
+            self._show(self._images(images), request_of)
         return sum((request.totals for request in requests.values()), np.zeros(shape, np.int64))
 
     def infer(self, images: Array, readout: Readout | None, trace: Trace = NO_TRACE) -> Responses:
@@ -147,13 +145,18 @@ class CpuEngine:
             if readout is not self._voting[0]:
                 self._voting = readout, new_request(**_voting(readout))
             request = self._voting[1]
+        images = self._images(images)
         with self._backend.timer.span("cpu_infer"):
-            answers = self._show(images, lambda _: request)
+            if len(images) == 1:  # Sharing it out would take as long as showing it.
+                answers = np.empty((1, 3), np.int32)
+                self._run(0, 0, request, images, UNUSED, answers, 0, 1, 0)
+            else:
+                answers = self._show(images, lambda _: request)
         return Responses(answers[:, PREDICTION], answers[:, SPIKES], answers[:, STEPS])
 
     def retune(self, parameters: Parameters, thetas: Array) -> None:
         net = self._nets[0]
-        net.floats[:], net.integers[:] = packed_constants(parameters)
+        self._settings[0] = _settings(parameters)
         net.thetas[: net.neurons], self._parameters[0] = thetas[net.names], parameters
 
     def networks(self) -> list[Network]:
@@ -182,8 +185,8 @@ class CpuEngine:
         return Network(self._parameters[k], weights, net.thetas[net.numbers])
 
     def _with_synapses(self, net: Net) -> Net:
-        tables = net.table, _WATCH.table, self._space(0).table
-        run.call(LOAD, *tables, _UNUSED, _UNUSED, _UNUSED, 0, 0, 0, 0)
+        tables = self._settings[0].table, net.table, _WATCH.table, self._space(0).table
+        run.call(LOAD, *tables, UNUSED, UNUSED, UNUSED, 0, 0, 0, 0)
         return net
 
     def _regroup_if_due(self, images: int) -> None:
@@ -209,76 +212,33 @@ class CpuEngine:
         return self._spaces[thread]
 
     def _show(self, images: Array, request_of: Callable[[int], Request]) -> Array:
-        images = self._images(images)
         count = len(images)
         answers = np.empty((count, 3), np.int32)
-
-        def show_some(thread: int, start: int, stop: int) -> None:
-            tables = self._nets[0].table, request_of(thread).table, self._space(thread).table
-            run.call(SHOW, *tables, images, _UNUSED, answers, start, stop, 0, 0)
-
-        if count == 1:
-            show_some(0, 0, 1)
-            return answers
         self._inferred += count
         self._regroup_if_due(count)
         updates = max(self._neurons, 256) * self._parameters[0].timesteps
         size = self._backend.batch_size or max(1, _TASK_UPDATES // updates)
-        self._backend.share_out(
-            -(-count // size),
-            lambda thread, k: show_some(thread, k * size, min((k + 1) * size, count)),
-        )
+
+        def show_some(thread: int, task: int) -> None:
+            start, stop = task * size, min((task + 1) * size, count)
+            self._run(thread, 0, request_of(thread), images, UNUSED, answers, start, stop, 0)
+
+        self._backend.share_out(-(-count // size), show_some)
         return answers
 
     def _learn(
-        self, thread: int, net: Net, request: Request, images: Array, order: Array, first: int
+        self, thread: int, k: int, request: Request, images: Array, order: Array, first: int
     ) -> None:
-        tables = net.table, request.table, self._space(thread).table
-        run.call(SHOW, *tables, images, order, _UNUSED, 0, len(order), first, 0)
+        self._run(thread, k, request, images, order, UNUSED, 0, len(order), first)
 
-    def helpers_for(self, images: int) -> int:
-        p = self._parameters[0]
-        updates = p.neurons * p.timesteps
-        pays = (
-            len(self._nets) == 1
-            and p.neurons >= _HELPED_NEURONS
-            and updates >= _HELPED_IMAGE_UPDATES
-            and updates * images >= _HELPED_CALL_UPDATES
-        )
-        return min(self._backend.threads - 1, _MOST_HELPERS) if pays else 0
+    def _run(self, thread: int, k: int, request: Request, *work: Any) -> None:
+        c, net, space = self._settings[k], self._nets[k], self._space(thread)
+        run.call(SHOW, c.table, net.table, request.table, space.table, *work, 0)
 
-    def _learn_with_help(self, helpers: int, images: Array, order: Array, first: int) -> None:
-        """This thread never waits for a helper, so a late one gets a request that is long over."""
-        net, shape = self._nets[0], (len(order), self._parameters[0].timesteps)
-        request = new_request(
-            learns=1,
-            history=np.empty(shape, np.int32),
-            helpers=helpers,
-            progress=aligned_zeros(np.int64, 1),
-            guesses=np.empty(shape, np.int32),
-            guessed_at=np.full(len(order), NO_GUESS, np.int64),
-        )
-        thetas = net.thetas.copy()
 
-        def guess_ahead(helper: int) -> None:
-            try:
-                space = self._helpers_spaces.pop()
-            except IndexError:
-                space = new_workspace(self._neurons, self._inputs, 0, timed=False)
-            space.settled_thetas[: len(thetas)] = thetas
-            given = (net.table, request.table, space.table, images, order, _UNUSED)
-            seen, nap = 0, _SHORTEST_NAP
-            while (seen := run.call(GUESS, *given, seen, len(order), first, helper)) < len(order):
-                time.sleep(nap)  # The learning thread has no core, so let it have this one.
-                nap = min(2 * nap, _LONGEST_NAP)
-            self._helpers_spaces.append(space)
-
-        try:
-            for helper in range(helpers):
-                self._backend.submit(guess_ahead, helper)
-            self._learn(0, net, request, images, order, first)
-        finally:
-            request.progress[0] = len(order)
+@lru_cache(maxsize=256)
+def _settings(parameters: Parameters) -> Settings:
+    return new_settings(*packed_constants(parameters))
 
 
 def _voting(readout: Readout | None) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from cases import any_settings, make_case
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from topspark.backends import cpu
+from topspark.backends import cpu, cpu_helpers
 from topspark.backends.cpu import CpuBackend
 from topspark.backends.protocol import Trace
 from topspark.backends.pytorch import TorchBackend
@@ -154,14 +154,15 @@ def test_guesses_from_an_older_network_are_used_only_where_exact(rule, age):
         guessed_at=np.maximum(order - age, 0),
     )
     helped = CpuBackend(1).load(case.networks)
-    helped._learn(0, helped._nets[0], request, images, order, 0)
+    helped._learn(0, 0, request, images, order, 0)
     assert differences(state_of(alone), state_of(helped)) == []
     assert 0 < helped.effort()["guesses_used"] < 120
 
 
 @pytest.mark.parametrize("threads", [2, 9])
 def test_helpers_change_no_bit(sample, threads, monkeypatch):
-    monkeypatch.setattr(cpu, "_HELPED_STEPS", 30 * 700)
+    monkeypatch.setattr(cpu_helpers, "STEPS_AT_ONCE", 30 * 700)
+    monkeypatch.setattr(cpu_helpers, "usable_cores", lambda: threads)
     case = case_from(sample, [preset_parameters(sample, "paper", neurons=1600, tau_theta=1e4)], 1)
     alone, helped = (CpuBackend(count).load(case.networks) for count in (1, threads))
     for engine in (alone, helped):
