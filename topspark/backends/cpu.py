@@ -190,11 +190,11 @@ class CpuEngine:
         return net
 
     def _regroup_if_due(self, images: int) -> None:
-        """Once enough images have come to repay it, and again whenever learning has doubled."""
+        """Once enough images have come to repay it, and again whenever learning has quadrupled."""
         if (
             images >= _REGROUP_CALL_IMAGES
             and self._learned + self._inferred >= _REGROUP_IMAGES
-            and self._learned >= 2 * self._regrouped_at + _REGROUP_IMAGES
+            and self._learned >= 4 * self._regrouped_at + _REGROUP_IMAGES
         ):
             self._regrouped_at = self._learned
             for k, net in enumerate(self._nets):  # Each is swapped in whole, in case of Ctrl-C.

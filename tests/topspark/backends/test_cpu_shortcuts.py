@@ -133,10 +133,11 @@ def state_of(engine):
 
 
 @pytest.mark.parametrize("rule", ["stdp1", "stdp2"])
-@pytest.mark.parametrize("age", [1, 6])
-def test_guesses_from_an_older_network_are_used_only_where_exact(rule, age):
+@pytest.mark.parametrize(("age", "theta_plus", "inhibition"), [(6, 0.3, 9), (2, 0.1, 0.5)])
+def test_guesses_from_an_older_network_are_used_only_where_exact(rule, age, theta_plus, inhibition):
     """With no threads: each guess is made from a copy that is `age` images behind."""
-    case = uneven_case(300, 40, 120, timesteps=12, rule=rule, inhibition=9, tau_theta=1e30)
+    chosen = {"rule": rule, "theta_plus": theta_plus, "inhibition": inhibition}
+    case = uneven_case(300, 40, 120, timesteps=12, tau_theta=1e30, **chosen)
     images, order, alone = case.images, np.arange(120), CpuBackend(1).load(case.networks)
     states, guesses = [], np.empty((120, 12), np.int32)
     for k in range(120):
