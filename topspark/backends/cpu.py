@@ -114,8 +114,7 @@ class CpuEngine:
             self._regroup_if_due(orders.shape[1])
             self._learned += orders.shape[1]
             c, count = self._settings[0], orders.shape[1]
-            alone = len(self._nets) == 1 and trace is NO_TRACE
-            if not (alone and self._helpers.would_pay(self._neurons, int(c.timesteps), count)):
+            if trace is not NO_TRACE or not self.helpers_for(count):
                 self._backend.share_out(len(self._nets), train_one)
                 return
             size = cpu_helpers.STEPS_AT_ONCE // int(c.timesteps)
@@ -161,6 +160,11 @@ class CpuEngine:
 
     def networks(self) -> list[Network]:
         return [self._network(k) for k in range(len(self._nets))]
+
+    def helpers_for(self, images: int) -> int:
+        """The threads that would help with a call that learns from so many images."""
+        timesteps = self._parameters[0].timesteps
+        return self._helpers.useful(self._neurons, timesteps, images) if len(self._nets) == 1 else 0
 
     def counted_work(self) -> dict[str, int]:
         """Events since loading. Back ends agree, so these hold for the others too."""

@@ -33,10 +33,9 @@ class Helpers:
         self._count, self._submit = min(threads - 1, usable_cores() - 1, _MOST_HELPERS), submit
         self._spaces: list[Workspace] = []
 
-    def would_pay(self, neurons: int, timesteps: int, images: int) -> bool:
-        return (
-            self._count > 0
-            and neurons >= _FEWEST_NEURONS
+    def useful(self, neurons: int, timesteps: int, images: int) -> int:
+        return self._count * (
+            neurons >= _FEWEST_NEURONS
             and neurons * timesteps >= _FEWEST_IMAGE_UPDATES
             and neurons * timesteps * images >= _FEWEST_CALL_UPDATES
         )

@@ -68,7 +68,8 @@ def test_the_cpu_reads_every_weight_until_a_spike_lets_it_skip_some(sample):
     assert 0 < share(inhibition=1000) < 0.7
 
 
-def test_only_a_large_network_trains_on_several_threads(sample):
+def test_only_a_large_network_trains_on_several_threads(sample, monkeypatch):
+    monkeypatch.setattr("topspark.backends.cpu_helpers.usable_cores", lambda: 8)
     small, large = (Model.untrained(sample, Parameters(neurons=n)) for n in (100, 2000))
     jobs = [(small, "train", 1), (large, "train", 1), (small, "train", 3), (small, "infer", 1)]
     busy = [roofline.busy_threads(Workload(m, sample, job, networks=n), 8) for m, job, n in jobs]
