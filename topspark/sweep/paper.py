@@ -5,7 +5,7 @@ from typing import Any
 
 from topspark.errors import TopSparkError
 from topspark.model.parameters import Parameters, checked_value
-from topspark.sweep.plan import Plan, Request, grid, planned
+from topspark.sweep.plan import GridPoint, Plan, grid, planned
 from topspark.sweep.validation import DataOptions
 
 DATASETS = ("mnist", "fashion-mnist")
@@ -31,14 +31,14 @@ _AXES: dict[str, Sequence[Any]] = {
 }
 
 
-def paper_plan(requests: Sequence[Request], options: DataOptions) -> Plan:
+def paper_plan(requests: Sequence[GridPoint], options: DataOptions) -> Plan:
     options = options._replace(label_size=options.label_size or _LABEL_SIZE)
     return planned(requests, options)._replace(paper=True)
 
 
 def paper_requests(
     datasets: Sequence[str], early_exits: Sequence[bool] = (False,), **given: Sequence[Any]
-) -> list[Request]:
+) -> list[GridPoint]:
     """`given` replaces the paper's lists, to make the study smaller or larger."""
     if fixed := sorted(given.keys() - {"neurons", "rule", "timesteps", "seed", "presentations"}):
         raise TopSparkError(f"--paper chooses {fixed[0]} itself. Drop it, or drop --paper.")

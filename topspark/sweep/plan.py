@@ -25,7 +25,7 @@ _ALWAYS_IN_KEY = (
 )  # fmt: skip
 
 
-class Request(NamedTuple):
+class GridPoint(NamedTuple):
     dataset: str
     preset: str | None
     early_exit: bool
@@ -76,18 +76,18 @@ def grid(
     presets: Sequence[str | None] = (None,),
     early_exits: Sequence[bool] = (False,),
     **axes: Sequence[Any],
-) -> list[Request]:
+) -> list[GridPoint]:
     """Every combination. `axes` gives each model parameter's values, which may be text."""
     checked = [[checked_value(name, value) for value in values] for name, values in axes.items()]
     return [
-        Request(dataset, preset, early_exit, dict(zip(axes, values, strict=True)))
+        GridPoint(dataset, preset, early_exit, dict(zip(axes, values, strict=True)))
         for dataset, preset, early_exit, *values in itertools.product(
             datasets, presets, early_exits, *checked
         )
     ]
 
 
-def planned(requests: Iterable[Request], options: DataOptions) -> Plan:
+def planned(requests: Iterable[GridPoint], options: DataOptions) -> Plan:
     """Load the data and resolve every request, so that a mistake shows before any work."""
     plan = Plan([], {})
     loaded: dict[tuple[str, int | None], SweepData] = {}
@@ -111,7 +111,7 @@ def run_key(parameters: Parameters, data: SweepData, early_exit: bool) -> str:
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def _run(request: Request, data: SweepData, options: DataOptions) -> Run:
+def _run(request: GridPoint, data: SweepData, options: DataOptions) -> Run:
     preset = request.preset or default_preset(data.dataset)
     parameters = preset_parameters(data.dataset, preset, **request.settings)
     source = request.dataset if data.dataset.info.builtin else resolved(request.dataset)
