@@ -18,7 +18,7 @@ from topspark.errors import TopSparkError
 from topspark.limits import left_under_ulimit, require_memory
 
 COMMANDS = (
-    *("run", "train", "infer", "verify"),
+    *("run", "train", "infer", "show", "verify"),
     *("kernels", "profile", "compare", "bench"),
     *("sweep", "select", "adapt", "export"),
 )

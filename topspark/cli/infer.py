@@ -4,47 +4,34 @@ from typing import Any
 import click
 
 from topspark.cli import options as shared
+from topspark.cli import saved
 
 _MOST_LISTED = 20
 
 
 @click.command("infer")
 @click.argument("file", type=shared.PATH)
-@click.option("--timesteps", type=int, help="Run at this T, with parameters and thetas rescaled.")
+@shared.together(saved.timesteps, saved.assignments)
 @click.option("--predictions", type=shared.PATH, help="Write `index,prediction` rows to this CSV.")
 @click.option("--all-rows", is_flag=True, help="On the training file, run more than the hold-out.")
 @shared.together(shared.data_for_model, shared.compute, shared.test_size)
 @shared.together(shared.early_exit, shared.watts, shared.json)
-def command(file: Path, timesteps: int | None, predictions: Path | None, **options: Any) -> None:
+def command(file: Path, **options: Any) -> None:
     """Test or predict with a saved model."""
     from topspark.cli.output import make_way_for, print_table, progress_bars, tell
     from topspark.cli.results import report
-    from topspark.data import load_samples, write_predictions
-    from topspark.data.predictions import PREDICTIONS
-    from topspark.files import require_writable
-    from topspark.jobs import evaluate
+    from topspark.jobs import infer
     from topspark.model.file import load_model
     from topspark.report.units import readable
-    from topspark.simulator import Simulator
 
-    model = load_model(file)
-    source = shared.source_from(options, model.data)
-    if predictions:
-        require_writable(predictions, PREDICTIONS, [source])
-        make_way_for(predictions)
-    simulator = Simulator(model, shared.compute_from(options))
-    if timesteps is not None:
-        simulator.timesteps = timesteps
-    reading = {name: options[name] for name in ("data_dir", "label_column", "invert", "all_rows")}
-    samples, notes = load_samples(source, model.data, **reading)
-    samples = samples.sample(options["test_size"])
-    tell(*notes)
-
+    model = saved.changed(load_model(file), shared.settings_from(options))
+    source, compute = shared.source_from(options, model.data), shared.compute_from(options)
+    make_way_for(options["predictions"])
+    reading = ("data_dir", "label_column", "invert", "all_rows")
+    job = {k: options[k] for k in (*reading, "predictions", "test_size", "early_exit", "watts")}
     with progress_bars() as progress:
-        job = {name: options[name] for name in ("early_exit", "watts")}
-        result = evaluate(simulator, samples, progress=progress, **job)
-    if predictions:
-        write_predictions(predictions, result.predictions, model.data, samples.rows, samples.names)
+        result, samples, notes = infer(model, source, compute, progress=progress, **job)
+    tell(*notes)
     if samples.labels is not None:
         report(f"{file.name} on {source}", result, options["as_json"])
         return
@@ -58,5 +45,5 @@ def command(file: Path, timesteps: int | None, predictions: Path | None, **optio
         if samples.names is not None:
             columns["name"] = [readable(name) for name in samples.names[:_MOST_LISTED]]
         print_table("Predictions", list(columns), zip(*columns.values(), strict=True))
-        if len(names) > _MOST_LISTED and not predictions:
+        if len(names) > _MOST_LISTED and not options["predictions"]:
             tell(f"These are the first {_MOST_LISTED}. --predictions FILE writes them all.")

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from topspark.errors import TopSparkError
 from topspark.names import BACKENDS, CODINGS, INVERSIONS, PRESETS, VARIANTS
 
 if TYPE_CHECKING:
@@ -135,6 +134,6 @@ def seed_from(options: Options) -> int:
 
 def source_from(options: Options, trained_on: "DataInfo") -> str:
     """The data for a saved model: what the user names, or else the named set it learned from."""
-    if not options["dataset"] and not trained_on.builtin:
-        raise TopSparkError(f"The model learned from {trained_on.name}. Name data with --dataset.")
-    return options["dataset"] or trained_on.name
+    from topspark.jobs.inference import own_source
+
+    return options["dataset"] or own_source(trained_on)

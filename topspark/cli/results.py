@@ -1,13 +1,14 @@
 """Results of `run`, `train` and `infer` as tables, side by side."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import astuple
 
 import click
 
 from topspark.backends.energy import STATED
 from topspark.cli.output import print_json, print_table, tell
 from topspark.jobs import Result, gains
-from topspark.report.units import figure, readable
+from topspark.report.units import figure, quantity, readable
 
 
 def _microseconds(rate: float | None) -> str:
@@ -27,6 +28,7 @@ _ROWS: dict[str, Callable[[Result], str]] = {
     "inference per image": lambda r: _microseconds(r.infer_images_per_s),
     "training energy": lambda r: figure(r.train_joules, ".3g", " J"),
     "inference energy": lambda r: figure(r.infer_joules, ".3g", " J"),
+    "footprint": lambda r: quantity(r.footprint_bytes, "B"),
     "back end": lambda r: f"{r.backend} {r.variant}",
 }
 _COLUMNS = {
@@ -42,8 +44,15 @@ def report(title: str, result: Result, as_json: bool, **more_json: object) -> No
     tell(*result.notes, *(f"warning: {warning}" for warning in result.warnings))
     if as_json:
         print_json(result.to_json() | more_json)
-    else:
-        _print_results(title, {"result": result})
+        return
+    if result.history:
+        rows = [
+            [f"{point.presented:,}", *(f"{share:.2%}" for share in astuple(point)[1:])]
+            for point in result.history
+        ]
+        header = ["presentations", "accuracy", "silent images", "dead neurons"]
+        print_table("Learning curve, on validation images", header, rows)
+    _print_results(title, {"result": result})
 
 
 def report_comparison(title: str, results: Mapping[str, Result], as_json: bool) -> None:

@@ -18,6 +18,10 @@ from topspark.errors import TopSparkError
     "--validation-size", type=shared.COUNT,
     help="Leave out so many training images, as `sweep` does.",
 )  # fmt: skip
+@click.option(
+    "--evaluate-every", type=shared.COUNT, metavar="N",
+    help="Validate after every N presentations, for a learning curve. It changes no result.",
+)  # fmt: skip
 @shared.together(shared.data, shared.model, shared.compute, shared.label_size, shared.test_size)
 @shared.together(shared.early_exit, shared.watts, shared.json)
 def command(out: Path | None, resume: Path | None, **options: Any) -> None:
@@ -26,6 +30,7 @@ def command(out: Path | None, resume: Path | None, **options: Any) -> None:
     from topspark.cli.output import make_way_for, progress_bars, tell
     from topspark.cli.results import report
     from topspark.files import require_writable
+    from topspark.jobs.checkpoints import Start, saved_start
     from topspark.model import Model
     from topspark.model.file import MODEL
     from topspark.model.presets import preset_parameters
@@ -37,17 +42,25 @@ def command(out: Path | None, resume: Path | None, **options: Any) -> None:
     compute, settings = shared.compute_from(options), shared.settings_from(options)
     if resume:
         kept = ("dataset", "preset", "validation_size", *shared.READING_OPTIONS)
-        model, dataset = jobs.resume(resume, settings=settings, **{k: options[k] for k in kept})
-        tell(*dataset.notes)
+        start = saved_start(resume, settings=settings, **{k: options[k] for k in kept})
+        tell(*start.dataset.notes)
     else:
-        dataset = shared.dataset_from(options, seed=shared.seed_from(options))
+        dataset, validation = shared.dataset_from(options, seed=shared.seed_from(options)), None
         if options["validation_size"]:
-            dataset = dataset.without_validation(options["validation_size"])[0]
+            dataset, validation = dataset.without_validation(options["validation_size"])
         model = Model.untrained(dataset, preset_parameters(dataset, options["preset"], **settings))
+        start = Start(model, dataset, validation)
 
-    names = ("checkpoint_seconds", "label_size", "test_size", "early_exit", "watts")
+    names = (
+        "checkpoint_seconds",
+        "evaluate_every",
+        "label_size",
+        "test_size",
+        "early_exit",
+        "watts",
+    )
     with progress_bars() as progress:
-        job = {name: options[name] for name in names}
-        model, result = jobs.train(model, dataset, compute, out=out, progress=progress, **job)
+        job = {name: options[name] for name in names} | start._asdict()
+        model, result = jobs.train(compute=compute, out=out, progress=progress, **job)
     tell(f"Saved {out}.")
-    report(f"{dataset.info.name}, {model.parameters.neurons} neurons", result, options["as_json"])
+    report(f"{model.data.name}, {len(model.thetas)} neurons", result, options["as_json"])

@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 
 from topspark.backends.energy import energy_per_call, require_watts
-from topspark.data import Split
+from topspark.data import Label, Split
 from topspark.data.arrays import Array
+from topspark.errors import TopSparkError
+from topspark.jobs.history import HistoryPoint
+from topspark.jobs.synapses import footprint_bytes
+from topspark.limits import require_memory
 from topspark.profiling.timer import KernelTime
 from topspark.progress import Progress, no_progress
 from topspark.simulator import Simulator
+
+_NOT_IN_JSON = ("predictions", "labels", "classes")
 
 
 @dataclass(frozen=True)
@@ -33,16 +39,35 @@ class Result:
     infer_joules: float | None
     joules: float | None
     energy_source: str
+    footprint_bytes: int | None = None
     train_images_per_s: float | None = None
     train_seconds: float | None = None
     label_seconds: float | None = None
     train_joules: float | None = None
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # Why `auto` chose as it did.
+    history: list[HistoryPoint] = field(default_factory=list, repr=False)
+    # Indices into `classes`. -1 is no answer, or a label that the model was never trained on.
     predictions: Array = field(default_factory=lambda: np.zeros(0, np.int32), repr=False)
+    labels: Array | None = field(default=None, repr=False)
+    classes: tuple[Label, ...] = field(default=(), repr=False)
+
+    @property
+    def confusion(self) -> Array:
+        """Counts, with a row for each true class and a column for each answer, then for none."""
+        if self.labels is None:
+            raise TopSparkError("A confusion matrix needs labels, and these samples have none.")
+        return confusion_matrix(self.labels, self.predictions, len(self.classes))
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name != "predictions"}
+        return {name: value for name, value in asdict(self).items() if name not in _NOT_IN_JSON}
+
+
+def confusion_matrix(labels: Array, predictions: Array, classes: int) -> Array:
+    require_memory(8 * classes**2, "The confusion matrix", "Use `predictions` and `labels`.")
+    counts, known = np.zeros((classes, classes + 1), np.int64), labels >= 0
+    np.add.at(counts, (labels[known], predictions[known]), 1)
+    return counts
 
 
 def evaluate(
@@ -86,6 +111,9 @@ def evaluate(
         infer_joules=energy.joules,
         joules=energy.joules,
         energy_source=energy.source,
+        footprint_bytes=footprint_bytes(model),
         notes=list(backend.notes),
         predictions=responses.predictions,
+        labels=test.labels,
+        classes=model.data.classes,
     )

@@ -1,18 +1,22 @@
 """Training, labelling, saving and testing one model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from topspark.backends.compute import Compute
-from topspark.backends.energy import STATED, metered, require_watts
+from topspark.backends.energy import STATED, Energy, metered, require_watts
 from topspark.backends.protocol import Backend
-from topspark.data import Dataset
+from topspark.data import Dataset, Split
 from topspark.errors import TopSparkError
 from topspark.jobs.checkpoints import Checkpoints
+from topspark.jobs.curve import Validator, curve_stops
 from topspark.jobs.evaluation import Result, evaluate
+from topspark.jobs.history import HistoryPoint, load_history
 from topspark.model import Model
+from topspark.model.file import checkpoint_path
 from topspark.model.health import training_warnings
 from topspark.progress import Progress, no_progress
 from topspark.simulator import Simulator
@@ -29,23 +33,36 @@ def train(
     test_size: int | None = None,
     early_exit: bool = False,
     calibrate: bool = True,
+    evaluate_every: int | None = None,
+    validation: Split | None = None,
+    history: Sequence[HistoryPoint] = (),
     watts: float | None = None,
     progress: Progress = no_progress,
 ) -> tuple[Model, Result]:
-    """Train from where the model stands, label, calibrate early exit, save to `out`, and test."""
+    """Train from where the model stands, label, calibrate early exit, save to `out`, and test.
+
+    `evaluate_every` adds points on `validation` to `history`, or to the curve kept beside `out`.
+    """
     _require_fitting(model, dataset)
     require_watts(watts)
     simulator = Simulator(model, compute)
     checkpoints = Checkpoints(simulator, out, checkpoint_seconds, progress)
+    if out and model.presented and not history:
+        history = load_history(checkpoint_path(out), model) or load_history(out, model)
+    if history or evaluate_every:
+        checkpoints.keep_history(history)
+    stops, validator = [model.parameters.presentations], None
+    if evaluate_every is not None:
+        own = compute if isinstance(compute, Compute) else Compute()
+        stops = curve_stops(model, evaluate_every)
+        validator = Validator(dataset, validation, label_size, own)
     labelling, test = dataset.train.sample(label_size), dataset.test.sample(test_size)
     presentations = max(0, model.parameters.presentations - model.presented)
     simulator.prepare(dataset.train, presentations, len(labelling) + len(test))
     backend = simulator.backend
 
     with checkpoints:
-        with metered(backend, watts) as energy:
-            if presentations:
-                simulator.train(dataset.train, checkpoints.progress)
+        energy = _learn(simulator, dataset.train, stops, validator, checkpoints, watts)
         train_seconds = checkpoints.lap()
         if energy.source == STATED:
             energy.joules = watts and watts * train_seconds  # Without the time of saving.
@@ -56,7 +73,8 @@ def train(
             simulator.calibrate(labelling)
 
     result = evaluate(simulator, test, early_exit=early_exit, watts=watts, progress=progress)
-    trained = simulator.model
+    notes = result.notes + (validator.notes if validator else [])
+    trained, result = simulator.model, replace(result, history=checkpoints.history, notes=notes)
     warnings = training_warnings(
         trained, dataset.train.images, result.silent_fraction, result.accuracy
     )
@@ -79,6 +97,33 @@ def train(
         energy_source=result.energy_source if energy.joules is not None else energy.source,
         warnings=warnings,
     )
+
+
+def _learn(
+    simulator: Simulator,
+    images: Split,
+    stops: Sequence[int],
+    validator: Validator | None,
+    checkpoints: Checkpoints,
+    watts: float | None,
+) -> Energy:
+    """Train up to each stop in turn, and validate there, outside the clock and the meter."""
+
+    def progress(stage: str, done: int, _: int) -> None:
+        checkpoints.progress(stage, done, stops[-1])
+
+    stretches, history = [], checkpoints.history
+    for stop in stops:
+        if (more := stop - simulator.presented) > 0 or len(stops) == 1:
+            with metered(simulator.backend, watts) as energy:
+                if more > 0:
+                    simulator.train(images, progress, more=more)
+            stretches.append(energy)
+        if validator and not (history and history[-1].presented >= stop):
+            with checkpoints.untimed():
+                history.append(validator.point(simulator.model))
+    unknown = next((energy for energy in stretches if energy.joules is None), None)
+    return unknown or Energy(sum(energy.joules or 0 for energy in stretches), stretches[0].source)
 
 
 def _require_fitting(model: Model, dataset: Dataset) -> None:

@@ -4,16 +4,17 @@ import json
 from pathlib import Path
 from typing import Any
 
+from topspark.data import Split
 from topspark.errors import TopSparkError
 from topspark.files import Kind, replacing, require_writable, resolved
 from topspark.profile import plots
 from topspark.profile.bottleneck import what_limits
 from topspark.profile.document import FILE_NAME, FORMAT
-from topspark.profile.network_plots import raster_plot, weights_plot
 from topspark.profile.session import Profile
 from topspark.profile.tables import headline, tables
 from topspark.profiling.perfetto import trace_events
 from topspark.report.page import PAGE, Section, Table, write_page
+from topspark.show.figures import spikes_figure, weights_figure
 
 _SUMMARY = Kind.starting("a TopSpark profile", rb'\{\s*"format": "%b"' % FORMAT.encode())
 _TRACE = Kind.starting("a TopSpark trace", rb'\{"traceEvents": \[(\]|\{"ph": "[MC]", "name": )')
@@ -51,6 +52,7 @@ def _sections(profile: Profile, document: dict[str, Any], ladder: Section | None
     runs, table = profile.runs, tables(profile).get
     facts = document["hardware"] | (document["sensor"] or {}) | document["versions"]
     roofline = plots.roofline_plot(runs)
+    model = profile.workload.model
     blocks: dict[str, list[Any]] = {
         "": [what_limits(profile)],
         "Notes": document["notes"],
@@ -62,8 +64,8 @@ def _sections(profile: Profile, document: dict[str, Any], ladder: Section | None
         "Work per image": [table("Work per image")],
         "Roofline": [_ROOFLINE, roofline, table("Bytes moved")] if roofline else [],
         "Power and energy": [plots.power_plot(profile), table("Energy"), table("Metered windows")],
-        "Learned weights": [weights_plot(profile.workload.model)],
-        "Spikes, with learning off": [raster_plot(profile.workload)],
+        "Learned weights": [weights_figure(model)],
+        "Spikes, with learning off": [spikes_figure(model, Split(profile.workload.images, None))],
         "Machine": [Table(["", ""], [[k, str(v)] for k, v in facts.items() if v is not None])],
     }
     return [
