@@ -15,9 +15,11 @@ from topspark import load_dataset
 def input_spikes(images: torch.Tensor, settings: dict) -> torch.Tensor:
     """(steps, images, inputs), by the recipe that the graph's metadata gives."""
     intensity = images / 255
+    if "fields" in settings:  # Each group has inputs of its own: the pixels of its patch.
+        intensity = intensity[:, torch.tensor(settings["fields"]).long()]
     if settings["input_norm"]:
-        intensity = settings["input_norm"] * torch.nn.functional.normalize(intensity)
-    chance = (intensity * settings["max_rate"] * settings["dt"]).clamp(max=1)
+        intensity = settings["input_norm"] * torch.nn.functional.normalize(intensity, dim=-1)
+    chance = (intensity.flatten(1) * settings["max_rate"] * settings["dt"]).clamp(max=1)
     steps = torch.arange(settings["timesteps"])[:, None, None]
     if settings["spacing"] == "even":
         return ((torch.rand(chance.shape) + steps * chance) % 1 < chance).float()

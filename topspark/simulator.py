@@ -1,6 +1,7 @@
 """A model loaded on a back end: train it, label it, ask it, watch it."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from threading import RLock
 from typing import Any
@@ -19,6 +20,7 @@ from topspark.errors import TopSparkError
 from topspark.limits import MAX_PRESENTATIONS, require_memory
 from topspark.model import Model
 from topspark.model.early_exit import calibrated_lead
+from topspark.model.perceptron import Perceptron, SpikeLists
 from topspark.model.readout import ClassStatistics, Readout
 from topspark.progress import Progress, no_progress
 
@@ -29,6 +31,7 @@ Images = Any
 _FIRST_INFERENCE, _FIRST_LEARNING = 2**32, 2**28
 # Libraries that load with the kernels hang or abort if they find no address space.
 _LIBRARY_BYTES = 2**27
+_RECORDED_STEPS = 2**21  # At once, where only the spikes among them are kept.
 
 _simulators: "WeakSet[Simulator]" = WeakSet()
 
@@ -52,7 +55,8 @@ class Simulator:
         self._timesteps = model.parameters.timesteps
         self._readout: Readout | None = None
         self._names = (*model.data.classes, None)  # Index -1 is the None.
-        synapses = max(model.parameters.neurons, 128) * max(model.data.inputs, 128)
+        inputs = max(model.weights.shape[1], 128)
+        synapses = model.group_count * max(model.parameters.neurons, 128) * inputs
         self._inferring = Pace(_FIRST_INFERENCE // synapses)
         self._learning = Pace(_FIRST_LEARNING // synapses)
         self._lock = RLock()
@@ -160,7 +164,8 @@ class Simulator:
     ) -> None:
         """Gather class statistics with learning off, on top of a share `keep` of the old ones.
 
-        A label in `y` that the model has not seen becomes a new class, after the others.
+        A label in `y` that the model has not seen becomes a new class, after the others. Read-out
+        `learned` trains its votes anew, or with a `keep` goes on from each sample in order.
         """
         if not 0 <= keep <= 1:
             raise TopSparkError(f"keep is a share between 0 and 1, not {keep}.")
@@ -168,15 +173,18 @@ class Simulator:
             data = self.data if y is None else _with_classes(self.data, y)
             images, labels = self._labelled(x, y, data)
             engine, classes = self._engine_for(images, inferences=len(images)), len(data.classes)
-            spikes = np.zeros((self._model.parameters.neurons, classes))
-            for start, stop in self._inferring.pieces(0, len(images), self._timesteps):
-                spikes += engine.label(images[start:stop], labels[start:stop], classes)
-                progress("label", stop, len(images))
+            spikes, perceptron = np.zeros((len(self._model.thetas), classes)), None
+            if self._model.parameters.readout == "learned":
+                perceptron = self._learn_votes(images, labels, spikes, keep, progress)
+            else:
+                for start, stop in self._inferring.pieces(0, len(images), self._timesteps):
+                    spikes += engine.label(images[start:stop], labels[start:stop], classes)
+                    progress("label", stop, len(images))
             shown = np.bincount(labels, minlength=classes) * 1.0
             if keep and (old := self._model.statistics):
                 spikes[:, : len(old.images)] += keep * old.spikes
                 shown[: len(old.images)] += keep * old.images
-            statistics = ClassStatistics(spikes, shown)
+            statistics = ClassStatistics(spikes, shown, perceptron)
             self._readout, self._names = None, (*data.classes, None)
             self._model = replace(self._model, data=data, statistics=statistics)
 
@@ -188,6 +196,7 @@ class Simulator:
                 lambda some, readout: self._infer(some, readout).predictions,
                 self._readout_for(early_exit=False),
                 labelled,
+                self._model.parameters.readout,
             )
             self._model = replace(self._model, exit_lead=lead)
 
@@ -207,27 +216,57 @@ class Simulator:
             return list(map(self._names.__getitem__, indices))
 
     def spike_counts(self, x: Images) -> Array:
-        """Output spikes as int32 (images, neurons)."""
-        images, neurons = self._images(x), self._model.parameters.neurons
+        """Output spikes as int32 (images, neurons), with the neurons group after group."""
+        images, neurons = self._images(x), len(self._model.thetas)
         require_memory(4 * len(images) * neurons, "The table of spike counts", "Pass fewer images.")
         counts = np.zeros((len(images), neurons), np.int32)
         with self._lock:
-            size = max(1, 2**22 // self._timesteps)
-            for start in range(0, len(images), size):
-                some = Split(images[start : start + size], None)
-                winners = self.record(some, potentials=False).winners
-                image, step = np.nonzero(winners >= 0)
-                np.add.at(counts, (start + image, winners[image, step]), 1)
+            for rows, fired in self._spike_lists(images):
+                np.add.at(counts[rows], (fired.images(), fired.neurons), 1)
         return counts
 
     def record(self, x: Images, *, potentials: bool = True) -> Trace:
-        """Every step's spike and potentials for these images, with learning off."""
+        """Every step's spike and potentials for these images, with learning off.
+
+        With patches, each image has a row for each group, and neurons count within their group.
+        """
         images = self._images(x)
         with self._lock:
-            shape = (len(images), self._timesteps, *self._model.weights.shape)
+            model = self._model
+            rows, inputs = len(images) * model.group_count, model.weights.shape[1]
+            shape = (rows, self._timesteps, model.parameters.neurons, inputs)
             trace = Trace.blank(*shape, potentials=potentials, traces=False)
             self._infer(images, None, trace)
         return trace
+
+    def _spike_lists(self, images: Array) -> Iterator[tuple[slice, SpikeLists]]:
+        """A few images at a time, since most steps hold no spike."""
+        groups, neurons = self._model.group_count, self._model.parameters.neurons
+        firsts = np.repeat(np.arange(groups, dtype=np.int32) * neurons, self._timesteps)
+        size = max(1, _RECORDED_STEPS // len(firsts))
+        for start in range(0, len(images), size):
+            rows = slice(start, min(start + size, len(images)))
+            winners = self.record(Split(images[rows], None), potentials=False).winners
+            fired = (winners := winners.reshape(-1, len(firsts))) >= 0
+            yield rows, SpikeLists((winners + firsts)[fired], fired.sum(1))
+
+    def _learn_votes(
+        self, images: Array, labels: Array, totals: Array, keep: float, progress: Progress
+    ) -> Perceptron:
+        """Also adds the spikes to `totals`, so that no image is run twice."""
+        parts = [SpikeLists(np.zeros(0, np.int32), np.zeros(0, np.int64))]
+        for rows, fired in self._spike_lists(images):
+            if not rows.start and rows.stop < len(images):
+                needed = 2 * fired.neurons.nbytes * len(images) // rows.stop
+                require_memory(needed, "Read-out learned", "Use a smaller --label-size.")
+            cells = fired.neurons * np.int64(totals.shape[1]) + labels[rows][fired.images()]
+            np.add.at(totals.reshape(-1), cells, 1.0)
+            parts.append(fired)
+            progress("label", rows.stop, len(images))
+        spikes = SpikeLists(*map(np.concatenate, zip(*parts, strict=True)))
+        if keep and (old := self._model.statistics) and old.perceptron:
+            return old.perceptron.continued(spikes, labels, totals.shape[1], keep)
+        return Perceptron.fitted(spikes, labels, totals.shape, self._model.parameters.seed)
 
     def _open(self, job: Job | None) -> Backend:
         if self._backend is None:
@@ -248,7 +287,7 @@ class Simulator:
     def _images(self, x: Images) -> Array:
         if not isinstance(x, Split):
             return to_images(x, self._model.data)
-        inputs = self._model.weights.shape[1]
+        inputs = self._model.data.inputs
         if x.images.shape[1:] != (inputs,) or x.images.dtype != np.uint8:
             raise TopSparkError(f"The model takes rows of {inputs} bytes, not {x.images.shape}.")
         return x.images
@@ -275,9 +314,10 @@ class Simulator:
         engine = self._engine or self._engine_for(images, inferences=count)
         if not count or (not progress and count * self._timesteps <= self._inferring.steps):
             return engine.infer(images, readout, trace)
-        parts = []
+        parts, groups = [], self._model.group_count
         for start, stop in self._inferring.pieces(0, count, self._timesteps):
-            part = trace if trace is NO_TRACE else Trace(*(array[start:stop] for array in trace))
+            rows = slice(start * groups, stop * groups)
+            part = trace if trace is NO_TRACE else Trace(*(array[rows] for array in trace))
             parts.append(engine.infer(images[start:stop], readout, part))
             if progress:
                 progress("test", stop, count)

@@ -11,18 +11,20 @@ import numpy as np
 from topspark.errors import TopSparkError
 from topspark.files import Kind, replacing
 from topspark.limits import require_memory
-from topspark.model import Model
+from topspark.model import Model, Network
 
 # snnTorch takes every graph to have this step. Ours counts as 1 ms, so times and rates are scaled.
 STEP_SECONDS = 1e-4
 _OWN_STEP_SECONDS = 1e-3
+_PATH: tuple[str, ...] = ("synapses", "neurons", "relay", "inhibition", "neurons", "votes")
 
 
 def _is_export(path: Path) -> bool:
     if not h5py.is_hdf5(path):
         return False
     with h5py.File(path) as file:
-        return all(f"node/nodes/{name}" in file for name in ("synapses", "inhibition", "votes"))
+        names = {name.removesuffix("_0") for name in file.get("node/nodes", ())}
+        return names >= {"synapses", "inhibition", "votes"}
 
 
 EXPORT = Kind("a NIR export of TopSpark's", _is_export)
@@ -34,10 +36,40 @@ def nir_graph(model: Model) -> nir.NIRGraph:
         raise TopSparkError(
             "The model has no labels yet. Finish it with `topspark train --resume`."
         )
-    p, weights, thetas, _ = model.network()
-    neurons, inputs = weights.shape
-    require_memory(16 * neurons**2, "NIR's dense inhibition matrix", "Export a smaller network.")
+    network, fields = model.network(), model.fields
+    p, groups, inputs = network.parameters, network.group_count, network.weights.shape[1]
+    dense = groups * p.neurons**2 + (fields is not None) * (groups * inputs) ** 2 // 2
+    require_memory(16 * dense, "NIR's dense inhibition matrix", "Export a smaller network.")
     readout = model.statistics.readout(p.readout)
+    votes = np.split(readout.votes / readout.divisors, groups)
+    nodes: dict[str, nir.NIRNode] = {
+        "input": nir.Input(np.array([groups * inputs])),
+        "output": nir.Output(np.array([len(readout.divisors)])),
+    }
+    edges: list[tuple[str, str]] = []
+    for k, group in enumerate(network.groups()):
+        own, path, suffix = _group_nodes(group, votes[k]), _PATH, ""
+        if fields is not None:
+            # Each group scales its patch and draws its spikes alone, so it has inputs of its own.
+            own["patch"] = nir.Linear(np.eye(inputs, groups * inputs, k * inputs, np.float32))
+            path, suffix = ("patch", *_PATH), f"_{k}"
+        nodes |= {name + suffix: node for name, node in own.items()}
+        edges += pairwise(["input", *(name + suffix for name in path), "output"])
+    metadata = {
+        "dt": STEP_SECONDS,
+        "timesteps": p.timesteps,
+        "input_scale": model.data.scale,
+        "input_norm": p.input_norm,
+        "max_rate": p.max_rate * (_OWN_STEP_SECONDS / STEP_SECONDS),
+        "spacing": p.spacing,
+        "classes": json.dumps(model.data.classes),
+    }
+    return nir.NIRGraph(nodes, edges, metadata if fields is None else metadata | {"fields": fields})
+
+
+def _group_nodes(group: Network, votes: np.ndarray) -> dict[str, nir.NIRNode]:
+    p, weights, thetas, _ = group
+    neurons = p.neurons
 
     def for_each_neuron(value: float | np.float32) -> np.ndarray:
         return np.full(neurons, value, np.float32)
@@ -54,8 +86,7 @@ def nir_graph(model: Model) -> nir.NIRGraph:
     gains = (scales * steps_of_memory)[:, None]
     inhibition = np.repeat(-p.inhibition * gains, neurons, axis=1)
     np.fill_diagonal(inhibition, 0)
-    nodes = {
-        "input": nir.Input(np.array([inputs])),
+    return {
         "synapses": nir.Linear(weights * gains),
         "neurons": nir.LIF(
             tau=for_each_neuron(steps_of_memory * STEP_SECONDS),
@@ -67,20 +98,8 @@ def nir_graph(model: Model) -> nir.NIRGraph:
         # snnTorch rewires a loop of only two nodes, and sends the input through the inhibition.
         "relay": nir.Linear(np.eye(neurons, dtype=np.float32)),
         "inhibition": nir.Linear(inhibition),
-        "votes": nir.Linear((readout.votes / readout.divisors).T.astype(np.float32)),
-        "output": nir.Output(np.array([len(readout.divisors)])),
+        "votes": nir.Linear(votes.T.astype(np.float32)),
     }
-    path = ["input", "synapses", "neurons", "relay", "inhibition", "neurons", "votes", "output"]
-    metadata = {
-        "dt": STEP_SECONDS,
-        "timesteps": p.timesteps,
-        "input_scale": model.data.scale,
-        "input_norm": p.input_norm,
-        "max_rate": p.max_rate * (_OWN_STEP_SECONDS / STEP_SECONDS),
-        "spacing": p.spacing,
-        "classes": json.dumps(model.data.classes),
-    }
-    return nir.NIRGraph(nodes, list(pairwise(path)), metadata)
 
 
 def export_nir(model: Model, path: str | Path) -> None:

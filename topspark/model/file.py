@@ -16,6 +16,7 @@ from topspark.files import Kind, replacing, resolved
 from topspark.limits import require_memory
 from topspark.model import Model
 from topspark.model.parameters import Parameters
+from topspark.model.perceptron import Perceptron
 from topspark.model.readout import ClassStatistics
 
 FORMAT_VERSION = 2
@@ -46,6 +47,9 @@ def save_model(model: Model, path: str | Path) -> None:
     if model.statistics:
         tensors["class_spikes"] = model.statistics.spikes
         tensors["class_images"] = model.statistics.images
+        if perceptron := model.statistics.perceptron:
+            tensors["perceptron_weights"] = perceptron.weights
+            tensors["perceptron_sums"] = perceptron.sums
     if model.exit_lead is not None:
         tensors["exit_lead"] = np.array([model.exit_lead], np.float32)
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
@@ -105,9 +109,11 @@ def _checksum(tensors: dict[str, Array], metadata: dict[str, str]) -> str:
 def _model_from(tensors: dict[str, Array], metadata: dict[str, str]) -> Model:
     parameters = Parameters(**json.loads(metadata["parameters"]))
     data = DataInfo.from_json(json.loads(metadata["data"]))
-    statistics = None
+    statistics = perceptron = None
+    if "perceptron_sums" in tensors:
+        perceptron = Perceptron(tensors["perceptron_weights"], tensors["perceptron_sums"])
     if "class_spikes" in tensors:
-        statistics = ClassStatistics(tensors["class_spikes"], tensors["class_images"])
+        statistics = ClassStatistics(tensors["class_spikes"], tensors["class_images"], perceptron)
     exit_lead = tensors["exit_lead"].item() if "exit_lead" in tensors else None
     weights, thetas, presented = tensors["weights"], tensors["thetas"], int(metadata["presented"])
     if metadata["format_version"] == "1":

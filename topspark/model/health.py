@@ -12,10 +12,12 @@ from topspark.model.parameters import Parameters
 _SILENT, _DEAD, _SATURATED, _ABOVE_GUESSING = 0.05, 0.25, 0.5, 0.02
 
 
-def saturated_fraction(parameters: Parameters, images: Array) -> float:
+def saturated_fraction(parameters: Parameters, images: Array, fields: Array | None = None) -> float:
     """The share of inputs above zero that spike in every step, over a sample of the images."""
     constants = unpack(*packed_constants(parameters))
     sample = to_host(images[:: max(1, len(images) // 200)]).astype(np.int64)
+    if fields is not None:
+        sample = sample[:: -(-len(fields) // 10)][:, fields].reshape(-1, fields.shape[1])
     gains = np.array([image_gain(constants, squares) for squares in np.square(sample).sum(1)])
     saturated = sample * gains[:, None] >= CERTAIN
     return float(saturated[sample > 0].mean()) if sample.any() else 0.0
@@ -36,7 +38,7 @@ def training_warnings(
             f"{dead:.0%} of the neurons never fire. Use fewer --neurons, more --presentations or "
             f"--label-size, or use --set to raise theta_plus (now {p.theta_plus:.3g})."
         )
-    if (saturated := saturated_fraction(p, images)) > _SATURATED:
+    if (saturated := saturated_fraction(p, images, model.fields)) > _SATURATED:
         warnings.append(
             f"{saturated:.0%} of the inputs above zero spike in every step, so their "
             f"values are lost. Use --set to lower max_rate (now {p.max_rate:g})."

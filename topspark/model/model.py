@@ -11,12 +11,14 @@ from topspark.data.arrays import Array, to_host
 from topspark.errors import TopSparkError
 from topspark.limits import MAX_PRESENTATIONS, require_memory
 from topspark.model.frozen import frozen
-from topspark.model.network import Network
+from topspark.model.local import field_shape, receptive_fields
+from topspark.model.network import Network, group_parameters
 from topspark.model.parameters import Parameters
 from topspark.model.readout import DEAD, ClassStatistics
 
 # The model, an engine's float and 16-bit copies, the trained model, and three on the way to a file.
 _BYTES_PER_SYNAPSE = 26
+_PATCHES_TRIED = 20  # For each neuron.
 _INFERENCE_SETTINGS = ("weight_bits", "prune", "readout")
 
 
@@ -26,8 +28,8 @@ class Model:
 
     parameters: Parameters  # Before scaling.
     data: DataInfo
-    weights: Array  # float32 (neurons, inputs)
-    thetas: Array  # float32 (neurons,)
+    weights: Array  # float32 (groups * neurons, a group's inputs)
+    thetas: Array  # float32 (groups * neurons,)
     presented: int = 0
     statistics: ClassStatistics | None = None  # None until labelled.
     exit_lead: float | None = None  # None until calibrated; infinite if no early exit is safe.
@@ -35,12 +37,16 @@ class Model:
     def __post_init__(self) -> None:
         object.__setattr__(self, "weights", frozen("weights", self.weights, np.float32, most=1))
         object.__setattr__(self, "thetas", frozen("thetas", self.thetas, np.float32))
-        neurons, classes = self.parameters.neurons, len(self.data.classes)
-        _require_shape("weights (neurons, inputs)", self.weights, (neurons, self.data.inputs))
+        groups, inputs = field_shape(self.parameters, self.data)
+        neurons, classes = groups * self.parameters.neurons, len(self.data.classes)
+        _require_shape("weights (neurons, inputs)", self.weights, (neurons, inputs))
         _require_shape("thetas", self.thetas, (neurons,))
         if self.statistics:
             _require_shape("class spikes", self.statistics.spikes, (neurons, classes))
             _require_shape("class images", self.statistics.images, (classes,))
+            if perceptron := self.statistics.perceptron:
+                _require_shape("perceptron weights", perceptron.weights, (neurons, classes))
+                _require_shape("perceptron sums", perceptron.sums, (neurons, classes))
         if self.presented % 1 or not 0 <= self.presented <= MAX_PRESENTATIONS:
             raise TopSparkError(f"presented must be a whole number in 0..{MAX_PRESENTATIONS:,}.")
         object.__setattr__(self, "presented", int(self.presented))
@@ -53,13 +59,18 @@ class Model:
 
     @classmethod
     def untrained(cls, dataset: Dataset, parameters: Parameters) -> Self:
-        neurons, inputs = parameters.neurons, dataset.info.inputs
+        groups, inputs = field_shape(parameters, dataset.info)
+        neurons = groups * parameters.neurons
         require_memory(
             neurons * (inputs * _BYTES_PER_SYNAPSE + len(dataset.info.classes) * 64),
             f"A network of {inputs:,} inputs and {neurons:,} neurons",
             "Use fewer --neurons.",
         )
-        weights = _initial_weights(parameters, dataset.train.images)
+        seen = receptive_fields(parameters, dataset.info)
+        weights = np.empty((neurons, inputs), np.float32)
+        for k, own in enumerate(np.split(weights, groups)):
+            field = None if seen is None else seen[k]
+            _fill_initial(own, group_parameters(parameters, k), dataset.train.images, field)
         return cls(parameters, dataset.info, weights, np.zeros(neurons, np.float32))
 
     def with_weights(self, weights: Any, thetas: Any = None) -> Self:
@@ -82,6 +93,15 @@ class Model:
         return replace(self, parameters=parameters, exit_lead=exit_lead)
 
     @property
+    def group_count(self) -> int:
+        return len(self.thetas) // self.parameters.neurons
+
+    @property
+    def fields(self) -> Array | None:
+        """The inputs that each group sees, as int32 (groups, a group's inputs). None for all."""
+        return receptive_fields(self.parameters, self.data)
+
+    @property
     def neuron_labels(self) -> Array:
         """Each neuron's index into `data.classes`, or -1 if it never fired or is not labelled."""
         if self.statistics is None:
@@ -89,7 +109,7 @@ class Model:
         return self.statistics.neuron_labels()
 
     def network(self) -> Network:
-        return Network(self.parameters.scaled(), self.weights, self.thetas)
+        return Network(self.parameters.scaled(), self.weights, self.thetas, self.fields)
 
     def at_timesteps(self, timesteps: int) -> Self:
         """The same network for another T. Learned thetas shrink with the time to overcome them."""
@@ -109,19 +129,22 @@ def _require_shape(name: str, array: Array, shape: tuple[int, ...]) -> None:
         raise TopSparkError(f"{name} must have the shape {shape}, not {array.shape}.{hint}")
 
 
-def _initial_weights(p: Parameters, images: Array) -> Array:
+def _fill_initial(weights: Array, p: Parameters, images: Array, field: Array | None) -> None:
     # RandomState, because NumPy promises that its streams never change.
     random = np.random.RandomState([p.seed, 0])
-    weights = np.empty((p.neurons, images.shape[1]), np.float32)
-    picks = np.resize(random.permutation(len(images)), p.neurons)
+    picks = random.permutation(len(images))
+    if field is not None and p.initial_weights == "images":
+        # Near an edge most patches are blank, and a neuron that starts at one starts at noise.
+        images = to_host(images[picks[: _PATCHES_TRIED * p.neurons]]).take(field, 1)
+        picks = np.flatnonzero(images.any(1)) if images.any() else np.arange(len(images))
+    picks = np.resize(picks, p.neurons)
     for start in range(0, p.neurons, 256):  # In blocks, to keep the float64 copies small.
         block = weights[start : start + 256]
         raw = random.uniform(0, 0.3, block.shape)
         if p.initial_weights == "images":
             # The noise, under a third of a grey level, parts neurons that drew the same image.
-            raw += to_host(images[picks[start : start + 256]])
+            raw += to_host(images[picks[start : start + 256]])[:, : block.shape[1]]
         elif p.initial_weights != "uniform":
             raise NotImplementedError(p.initial_weights)
         norms = {"l1": raw.sum(1), "l2": np.sqrt(np.square(raw).sum(1))}[p.weight_metric]
         block[:] = np.minimum(raw * (p.weight_norm / norms[:, None]), 1)
-    return weights

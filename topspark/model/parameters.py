@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from topspark.errors import TopSparkError
 from topspark.kernels import formulas
-from topspark.limits import MAX_NEURONS, MAX_PRESENTATIONS, MAX_TIMESTEPS
+from topspark.limits import MAX_INPUTS, MAX_NEURONS, MAX_PRESENTATIONS, MAX_TIMESTEPS
 
 _NAMED = "rule."
 _VOLTS, _POSITIVE, _TIME = (-1e6, 1e6), (0, 1e6), (1e-3, 1e30)
@@ -68,7 +68,9 @@ class Parameters:
     weight_metric: str = _choice("l1", "l2")
     weight_norm: float = _number(78.4, (1e-3, 1e6))
     initial_weights: str = _choice("uniform", "images")
-    readout: str = _choice("class", "proportion")
+    readout: str = _choice("class", "proportion", "evidence", "learned")
+    patch: int = _number(0, (0, MAX_INPUTS))
+    stride: int = _number(0, (0, MAX_INPUTS))
     normalisation: str = _choice("on", "off")
     weight_bits: int = _number(15, (2, 15))
     prune: float = _number(0.0, (0, 0.999))
@@ -86,6 +88,8 @@ class Parameters:
             )
         if self.on_pre and self.rule != "stdp1":
             raise TopSparkError(f"{self.rule} learns nothing on an input's spike. Drop on_pre.")
+        if self.stride and not self.patch:
+            raise TopSparkError("stride is the distance between patches. Set patch too.")
         self.named_constants()
 
     def changed(self, /, **settings: Any) -> Self:

@@ -18,7 +18,8 @@ def lead_for(images, lost, gained):
         wrong[slice(lost) if readout.exit_lead < 3 else slice(lost, lost + gained)] = 1
         return wrong
 
-    return calibrated_lead(predict, READOUT, Split(np.zeros((images, 1)), np.zeros(images, int)))
+    labelled = Split(np.zeros((images, 1)), np.zeros(images, int))
+    return calibrated_lead(predict, READOUT, labelled, "class")
 
 
 # Of 10,000 images, 15 may be lost: 8 + 2 sqrt(8) is less, and 10 + 2 sqrt(10) is more.
