@@ -53,7 +53,7 @@ def figures(data: Dataset, parameters: Parameters) -> dict[str, float | None]:
 
 def sizes() -> None:
     mnist, fashion = load_dataset("mnist"), load_dataset("fashion-mnist")
-    digits = from_arrays(*load_digits(return_X_y=True), name="digits")
+    digits = from_arrays(*load_digits(return_X_y=True), name="digits", coding="shared")
     plans = [(mnist, "tuned", {"neurons": n}) for n in (100, 400, 1600, 6400)]
     plans += [(fashion, "tuned", {"neurons": n}) for n in (400, 1600)]
     plans += [(digits, "tuned", {"neurons": 100}), (mnist, "paper", {"timesteps": 100})]

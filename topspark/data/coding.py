@@ -17,7 +17,8 @@ from topspark.data.arrays import Array, namespace, to_host
 # Each column's categories, by its position. Its values are indices into them.
 Categories = dict[int, tuple[str, ...]]
 
-_CURVES = 12
+_CURVES, FEW_CURVES = 12, 3
+_MANY_DIRECTIONS = 10
 _REACH = 0.25
 _AFFORDABLE_INPUTS = 4096  # Wider tables get fewer curves.
 _WIDE, _VERY_WIDE = 100, 500
@@ -37,11 +38,16 @@ class ColumnCoding:
     @classmethod
     def fitted(cls, sample: Array, categories: Categories, *, straight: bool) -> Self:
         width = sample.shape[1]
+        ranges = tuple((0, 0) if i in categories else _range(sample[:, i]) for i in range(width))
         curves = 1 if straight else min(_CURVES, max(2, _AFFORDABLE_INPUTS // width))
+        # Where columns vary independently, even the nearest sample is far in each of them, and
+        # narrow curves would not overlap.
+        if curves > FEW_CURVES and _directions(sample, ranges) > _MANY_DIRECTIONS:
+            curves = FEW_CURVES
         return cls(
             curves,
             max(_REACH, 1 / max(1, curves - 1)),
-            tuple((0, 0) if i in categories else _range(sample[:, i]) for i in range(width)),
+            ranges,
             tuple(categories.get(i, ()) for i in range(width)),
         )
 
@@ -124,6 +130,17 @@ def suited_coding(sample: Array, low: float, high: float, *, has_gaps: bool) -> 
     if is_on_one_scale and (is_sparse or (width > _VERY_WIDE and low >= 0)):
         return "shared"
     return "ranges" if is_sparse else "curves"
+
+
+def _directions(sample: Array, ranges: tuple[tuple[float, float], ...]) -> float:
+    """In about how many independent directions the rows vary: the participation ratio."""
+    low, high = np.array(ranges, np.float64).T
+    varies = high > low
+    levels = (sample.clip(low, high) - low)[:, varies] / (high - low)[varies]
+    centred = np.nan_to_num(levels - np.nanmean(levels, axis=0))
+    covariance = centred.T @ centred
+    # Rounded, so that the last bits of a machine's arithmetic do not decide.
+    return round(np.trace(covariance) ** 2 / (np.square(covariance).sum() or 1), 3)
 
 
 def _range(column: Array) -> tuple[float, float]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from topspark.data import DataInfo, Dataset
 from topspark.data.arrays import Array, to_host
+from topspark.data.coding import FEW_CURVES
 from topspark.errors import TopSparkError
 from topspark.limits import MAX_NEURONS
 from topspark.model.parameters import Parameters
@@ -52,7 +53,8 @@ def _tuned(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
     weight_norm = 0.38 * input_norm
     # With only a handful of lit inputs, ten steps hold too few spikes to tell samples apart.
     stretch = max(1, round(9 / input_norm**2))
-    if dataset.info.coding and dataset.info.coding.curves > 1:
+    curves = dataset.info.coding.curves if dataset.info.coding else 1
+    if curves > 1:
         # Close values differ only in the heights of the same few curves, which takes more spikes.
         stretch = min(max(2, round(30 / input_norm**2)), 9)
     timesteps = 10 * stretch
@@ -61,6 +63,8 @@ def _tuned(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
     gain = stretch * rate / 1000 * input_norm * weight_norm
     # With few images for each neuron, averaging and crowding out cost more than they bring.
     plenty = min(1, max(1 / 3, images / (30 * neurons)))
+    # Broad curves make all samples alike, so a small rise of a threshold already sends them away.
+    crowding = plenty / 5 if 1 < curves <= FEW_CURVES else plenty
     length = min(round(12_000 * math.sqrt(neurons)), 640_000, 200 * images)
     return {
         "timesteps": timesteps,
@@ -77,7 +81,7 @@ def _tuned(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
         "v_threshold": rest + 1.9 * gain,
         "refractory": 1,
         "inhibition": 20 * gain,
-        "theta_plus": 0.0006 * plenty * gain,
+        "theta_plus": 0.0006 * crowding * gain,
         "tau_theta": 100 * neurons * timesteps,
         "tau_trace": 3.5,
         "depression": 0,

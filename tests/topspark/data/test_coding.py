@@ -38,6 +38,12 @@ def test_units_and_an_outlier_change_nothing_else():
     assert np.array_equal(coded(other).train.images[1:], coded(X).train.images[1:])
 
 
+def test_columns_that_vary_independently_get_few_curves():
+    free = RANDOM.rand(200, 30)
+    tied = free[:, :2] @ RANDOM.rand(2, 30)
+    assert (coded(free).info.coding.curves, coded(tied).info.coding.curves) == (3, 12)
+
+
 def test_ranges_come_from_the_training_part_alone():
     x = X.copy()
     x[from_arrays(x, Y).test.rows] += 3
