@@ -44,7 +44,7 @@ def test_files_of_dark_ink_give_the_light_bytes(tmp_path, sample, light, style):
 
 def test_photos_are_left_alone(sample, light):
     photos = np.random.RandomState(0).randint(0, 230, (20, 28, 28), np.uint8)
-    photos[:, :10] = 255  # Sky.
+    photos[:, :15] = photos[:, -1, 0] = 255  # Sky, and a third light corner.
     assert np.array_equal(to_images(photos, sample.info).ravel(), photos.ravel())
     photos[0] = 255 - light[0]
     assert np.array_equal(trained(photos).train.images.ravel(), photos.ravel())
