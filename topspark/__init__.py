@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from topspark.jobs import load_history as load_history
     from topspark.jobs import resume as resume
     from topspark.jobs import train as train
-    from topspark.jobs.synapses import footprint_bytes as footprint_bytes
-    from topspark.jobs.synapses import synapse_weights as synapse_weights
     from topspark.model import Model as Model
     from topspark.model.export import export_nir as export_nir
     from topspark.model.file import load_model as load_model
     from topspark.model.file import save_model as save_model
     from topspark.model.parameters import Parameters as Parameters
     from topspark.model.presets import preset_parameters as preset_parameters
+    from topspark.model.synapses import footprint_bytes as footprint_bytes
+    from topspark.model.synapses import synapse_weights as synapse_weights
     from topspark.show.answers import plot_confusion as plot_confusion
     from topspark.show.answers import plot_history as plot_history
     from topspark.show.answers import plot_mistakes as plot_mistakes
@@ -53,7 +53,7 @@ _HOMES = {
     "compare_networks": "jobs",
     "evaluate": "jobs",
     "export_nir": "model.export",
-    "footprint_bytes": "jobs.synapses",
+    "footprint_bytes": "model.synapses",
     "from_arrays": "data",
     "infer": "jobs",
     "load_dataset": "data",
@@ -71,7 +71,7 @@ _HOMES = {
     "resume": "jobs",
     "save_model": "model.file",
     "show_model": "show.job",
-    "synapse_weights": "jobs.synapses",
+    "synapse_weights": "model.synapses",
     "train": "jobs",
 }
 __all__ = list(_HOMES)

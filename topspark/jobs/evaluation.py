@@ -11,8 +11,8 @@ from topspark.data import Label, Split
 from topspark.data.arrays import Array
 from topspark.errors import TopSparkError
 from topspark.jobs.history import HistoryPoint
-from topspark.jobs.synapses import footprint_bytes
 from topspark.limits import require_memory
+from topspark.model.synapses import footprint_bytes
 from topspark.profiling.timer import KernelTime
 from topspark.progress import Progress, no_progress
 from topspark.simulator import Simulator

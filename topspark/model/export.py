@@ -12,6 +12,7 @@ from topspark.errors import TopSparkError
 from topspark.files import Kind, replacing
 from topspark.limits import require_memory
 from topspark.model import Model, Network
+from topspark.model.synapses import synapse_weights
 
 # snnTorch takes every graph to have this step. Ours counts as 1 ms, so times and rates are scaled.
 STEP_SECONDS = 1e-4
@@ -36,7 +37,7 @@ def nir_graph(model: Model) -> nir.NIRGraph:
         raise TopSparkError(
             "The model has no labels yet. Finish it with `topspark train --resume`."
         )
-    network, fields = model.network(), model.fields
+    network, fields = model.network()._replace(weights=synapse_weights(model)), model.fields
     p, groups, inputs = network.parameters, network.group_count, network.weights.shape[1]
     dense = groups * p.neurons**2 + (fields is not None) * (groups * inputs) ** 2 // 2
     require_memory(16 * dense, "NIR's dense inhibition matrix", "Export a smaller network.")

@@ -13,8 +13,8 @@ from topspark.files import require_writable
 from topspark.jobs import HistoryPoint, Result, infer
 from topspark.jobs.checkpoints import settings_of
 from topspark.jobs.inference import Inference, files_of
-from topspark.jobs.synapses import footprint_bytes
 from topspark.model import Model
+from topspark.model.synapses import footprint_bytes
 from topspark.progress import Progress, no_progress
 from topspark.report.page import PAGE, Section, Table, write_page
 from topspark.report.units import figure, quantity

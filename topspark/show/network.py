@@ -7,9 +7,9 @@ from matplotlib.ticker import MaxNLocator
 from topspark.data import Label
 from topspark.data.arrays import Array
 from topspark.errors import TopSparkError
-from topspark.jobs.synapses import synapse_weights
 from topspark.model import Model
 from topspark.model.readout import DEAD
+from topspark.model.synapses import synapse_weights
 from topspark.show.canvas import axes_or_new, draw_rows, draw_tiles, name_ticks, pictures_of
 
 MOST_CLASSES = 30
@@ -28,7 +28,7 @@ def plot_weights(model: Model, ax: Axes | None = None, *, per_class: int = 20) -
     neurons, ax = np.concatenate(members), axes_or_new(ax)
     weights = synapse_weights(model)[neurons]
     weights /= np.maximum(weights.max(1, keepdims=True), 1e-9)
-    if (fields := model.network().fields) is not None:
+    if (fields := model.fields) is not None:
         whole = np.full((len(neurons), model.data.inputs), np.nan, np.float32)
         np.put_along_axis(whole, fields[neurons // model.parameters.neurons], weights, 1)
         weights = whole

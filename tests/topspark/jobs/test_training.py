@@ -154,3 +154,21 @@ def test_early_exit_is_calibrated_unless_nobody_wants_it(sample, untrained):
     jobs = ({}, {"calibrate": False}, {"calibrate": False, "early_exit": True})
     leads = [train(untrained, sample, CPU, **job, **SIZES)[0].exit_lead for job in jobs]
     assert [lead is None for lead in leads] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"rule.target": "0.2"}, r"with rule.target=0.4, not 0.2\."),
+        ({"on_post": "w + rate * pre"}, r"with on_post=w - target, not w \+ rate \* pre\."),
+        ({"on_pre": "w"}, "with on_pre=the built-in formula, not w"),
+        ({"weight_bits": "4"}, "with weight_bits=15, not 4"),
+    ],
+)
+def test_resuming_takes_only_the_model_s_own_rule(sample, untrained, tmp_path, settings, message):
+    own = {"on_post": "w  - target", "rule.target": "0.4"}
+    parameters = untrained.parameters.changed(**own)
+    save_model(replace(untrained, parameters=parameters), tmp_path / "m")
+    assert resume(tmp_path / "m", sample, settings=own)[0].parameters == parameters
+    with pytest.raises(TopSparkError, match=message):
+        resume(tmp_path / "m", sample, settings=settings)

@@ -128,3 +128,12 @@ def test_a_curve_is_accuracy_against_presentations(result, ax):
     assert line.get_xydata().tolist() == [[0, 0.1], [50, 0.7]]
     with pytest.raises(TopSparkError, match="evaluate_every"):
         topspark.plot_history(result, ax)
+
+
+def test_a_patch_is_drawn_at_its_place_in_the_picture(ax):
+    data = from_arrays(np.eye(64).reshape(64, 8, 8), np.arange(64) % 2, coding="shared")
+    model = Model.untrained(data, topspark.preset_parameters(data, neurons=1, patch=4, stride=4))
+    statistics = ClassStatistics(np.array([[0, 0], [5, 0], [0, 5], [0, 0]]), np.ones(2))
+    model = replace(model.with_weights(np.ones((4, 16))), statistics=statistics)
+    lit = topspark.plot_weights(model, ax).images[0].get_array() == 1
+    assert (lit[1:5, 4:8].all(), lit[14:18, :4].all(), lit.sum()) == (True, True, 32)

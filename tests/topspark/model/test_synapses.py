@@ -1,3 +1,4 @@
+import nir
 import numpy as np
 import pytest
 
@@ -31,3 +32,15 @@ def test_the_footprint_is_the_smaller_of_a_full_and_a_masked_table(settings, wei
     model = Model.untrained(data, preset_parameters(data, neurons=2, **settings))
     model = model.with_weights(np.linspace(0.5, 1, 128).reshape(2, 64))
     assert footprint_bytes(model) == weight_bytes + 2 * 4
+
+
+def test_a_saved_model_is_exported_with_few_bits_and_pruned(cli, model_file):
+    assert cli("export", model_file, "--set", "weight_bits=3", "--set", "prune=0.9").status == 0
+    weights = nir.read(model_file.with_suffix(".nir")).nodes["synapses"].weight
+    assert max(len(set(row)) for row in weights) <= 8
+    assert np.mean(weights == 0) == pytest.approx(0.9, abs=0.005)
+
+
+def test_a_saved_model_keeps_its_other_settings(cli, model_file):
+    outcome = cli("infer", model_file, "--set", "theta_plus=2")
+    assert (outcome.status, "train again" in outcome.err) == (2, True)
