@@ -10,11 +10,11 @@ image is shown again with every block awake.
 import numpy as np
 
 from ..neuron import NO_WINNER, integrate, next_leader, winner_of
-from ..readout import NO_PREDICTION, cast_votes, settled
+from ..readout import cast_votes, settled
 from .guesses import NO_GUESS, guess_held, need_doubtful_blocks
 from .inputs import encode, load_image, spiking_rows_in
 from .learning import adapt, learn, replace_drives
-from .memory import Bytes, Floats, after, as_array
+from .memory import Bytes, Floats, Ints, after, as_array
 from .neurons import (
     elect,
     form_drives,
@@ -38,7 +38,6 @@ from .workspace import (
     LIT_COUNT,
     NEURONS,
     OUTPUT_SPIKES,
-    PREDICTED,
     REPLAYS,
     STEPS,
     SYNAPSES,
@@ -55,13 +54,16 @@ _LONGEST_PAUSE = 63
 
 
 @stage
-def _vote(request: Request, name: int, space: Workspace) -> bool:
-    """Return whether the image may stop."""
+def votes_of(net: Net, request: Request, name: int) -> Ints:
+    return after(request.votes, (net.group * net.neurons + name) * request.classes)
+
+
+@stage
+def _may_stop(net: Net, request: Request, name: int, space: Workspace) -> bool:
     classes = request.classes
-    votes = as_array(after(request.votes, name * classes), classes)
+    votes = as_array(votes_of(net, request, name), classes)
     scores, divisors = as_array(space.scores, classes), as_array(request.divisors, classes)
-    space.outcome[PREDICTED], lead = cast_votes(scores, votes, divisors)
-    return settled(lead, request.exit_lead[0])
+    return settled(cast_votes(scores, votes, divisors)[1], request.exit_lead[0])
 
 
 @stage
@@ -93,11 +95,11 @@ def _attempt(
     """Return False if a sleeper might have fired."""
     for k in range(EVENT_COUNT):
         space.pending[k] = 0
-    for k in range(request.classes):
+    for k in range(request.exits_early * request.classes):
         space.scores[k] = 0
     for k in range(request.learns * slot_blocks * BLOCK):
         space.pre_traces[k] = 0
-    space.outcome[PREDICTED], space.outcome[LEARNER_COUNT] = NO_PREDICTION, 0
+    space.outcome[LEARNER_COUNT] = 0
     lowest, highest = wake_all(c, net, thetas, space)
     awake = net.blocks
     if guessed_at != NO_GUESS:
@@ -138,8 +140,8 @@ def _attempt(
             if request.learns:
                 leader = next_leader(leader, best)
                 adapt(c, thetas, winner, space)
-            if request.classes:
-                stops = _vote(request, name, space)
+            if request.exits_early:
+                stops = _may_stop(net, request, name, space)
             if may_sleep and awake > 1:
                 before, awake = awake, keep_needed(step, awake, space)
                 if awake < before:
@@ -153,7 +155,7 @@ def _attempt(
         if request.learns:
             learn(c, net, key, step, name, leader, spikes, slot_blocks, space)
             charge(space, LEARNING)
-        _record(net, request, image * c.timesteps + step, space)
+        _record(net, request, (image * net.groups + net.group) * c.timesteps + step, space)
         if stops:
             break
     return True
@@ -196,5 +198,5 @@ def show(
     if may_sleep:
         setbacks[_NEXT_PAUSE] = 0
     space.counts[GUESSES_USED] += guessed_at != NO_GUESS
-    space.pending[IMAGES], space.pending[LIT] = 1, space.outcome[LIT_COUNT]
+    space.pending[IMAGES], space.pending[LIT] = net.group == 0, space.outcome[LIT_COUNT]
     return slot_blocks

@@ -17,6 +17,10 @@ KEY_FROM_IMAGE = -1
 @stage
 def _list_lit(net: Net, pixels: Bytes, space: Workspace) -> int:
     """Return the blocks of slots. Until `_prepare`, `limits` holds the pixels."""
+    if net.gathers:
+        for i in range(net.inputs):
+            space.pixels[i] = pixels[net.field[i]]
+        pixels = space.pixels
     whole = net.inputs & -BLOCK
     count = compress(pixels, space.counting, whole, space.lit)
     for i in range(whole, net.inputs):

@@ -5,8 +5,9 @@ time in compiling and in each call. A struct is one pointer, to a table of addre
 """
 
 import math
+from collections.abc import Iterable
 from functools import cache
-from typing import Annotated, Any, TypeAlias, get_args
+from typing import Annotated, Any, Generic, TypeAlias, TypeVar, get_args
 
 import numpy as np
 from llvmlite import ir
@@ -55,6 +56,17 @@ class Struct:
                 self.table[k] = value.ctypes.data
             else:
                 raise TypeError(f"{name} must be a contiguous array of {get_args(kind)[1]}.")
+
+
+_Item = TypeVar("_Item", bound=Struct)
+
+
+class Series(Generic[_Item]):
+    """Structs side by side. A kernel is passed the `table`, and finds each with `nth`."""
+
+    def __init__(self, items: Iterable[_Item]) -> None:
+        self.items = tuple(items)
+        self.table = np.stack([item.table for item in self.items])
 
 
 class _Pointer(types.CPointer):
@@ -115,6 +127,14 @@ def after(_: Any, pointer: Any, count: Any) -> Any:
     return pointer(pointer, types.int64), lambda _, builder, __, args: builder.gep(
         args[0], [args[1]]
     )
+
+
+@intrinsic
+def nth(_: Any, first: Any, place: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.gep(args[0], [builder.mul(args[1], args[1].type(8 * len(first.fields)))])
+
+    return first(first, types.int64), generate
 
 
 @intrinsic

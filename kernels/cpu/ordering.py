@@ -43,10 +43,8 @@ def _alike_together(weights: Array) -> Array:
 
 def regrouped(net: Net) -> Net:
     """A copy with its neurons renumbered. `weights.store_all` fills in the synapses."""
-    order, made = (
-        _alike_together(net.weights),
-        blank_net(net.neurons, net.inputs),
-    )
+    order = _alike_together(net.weights)
+    made = blank_net(net.neurons, net.inputs, net.group, net.groups, net.field)
     np.take(net.weights, order, axis=0, out=made.weights, mode="clip")  # Clipping needs no buffer.
     made.thetas[: net.neurons], made.names[:] = net.thetas[order], net.names[order]
     made.numbers[made.names] = np.arange(net.neurons)

@@ -5,10 +5,11 @@ import numpy as np
 from ..buffers import PREDICTION, SPIKES
 from ..buffers import STEPS as STEPS_TAKEN
 from ..neuron import NO_WINNER
+from ..readout import leading_class
 from .guesses import NO_GUESS, usable_guess
-from .image import show
+from .image import show, votes_of
 from .inputs import KEY_FROM_IMAGE
-from .memory import Bytes, Ints, Longs, after, publish, published
+from .memory import Bytes, Ints, Longs, after, as_array, nth, publish, published
 from .stages import Kernel, shared_stage, stage
 from .weights import decay_thetas, settle_thetas, store_all, store_learners
 from .workspace import (
@@ -16,7 +17,7 @@ from .workspace import (
     NEURONS,
     NORMALISE,
     OUTPUT_SPIKES,
-    PREDICTED,
+    SCORES_AT_ONCE,
     STEPS,
     Net,
     Request,
@@ -26,7 +27,7 @@ from .workspace import (
     start_clock,
 )
 
-LOAD, SHOW, GUESS = range(3)
+LOAD, LEARN, INFER, GUESS = range(4)
 UNUSED = np.zeros(0, np.int64)  # For an array that a task does not read.
 # How many images ahead of the learning thread a guess begins: far enough to be ready in time,
 # and near enough that few neurons change meanwhile.
@@ -41,12 +42,32 @@ def _copy(source: Ints, target: Ints, count: int) -> None:
         target[k] = source[k]
 
 
+@stage
+def _tally(
+    net: Net, request: Request, image: int, scores: Longs, answer: Ints, space: Workspace
+) -> None:
+    """Add a group's spikes to what the groups before it made of the image."""
+    for step in range(space.pending[STEPS]):
+        if space.winners[step] == NO_WINNER:
+            continue
+        name = net.names[space.winners[step]]
+        if request.label_classes:
+            row = (net.group * net.neurons + name) * request.label_classes
+            request.totals[row + request.labels[image]] += 1
+        votes = votes_of(net, request, name)
+        for label in range(request.classes):
+            scores[label] += votes[label]
+    answer[SPIKES] += space.pending[OUTPUT_SPIKES]
+    answer[STEPS_TAKEN] += space.pending[STEPS]
+
+
 @shared_stage
 def _show_images(
     c: Settings,
     net: Net,
     request: Request,
     images: Bytes,
+    width: int,
     order: Longs,
     answers: Ints,
     start: int,
@@ -60,7 +81,7 @@ def _show_images(
             row, key = order[image], first_presentation + image
         if request.helpers:
             guessed_at = usable_guess(c, request, image, space)
-        pixels = after(images, row * net.inputs)
+        pixels = after(images, row * width)
         slot_blocks = show(c, net, net.thetas, request, image, pixels, key, guessed_at, space)
         steps = space.pending[STEPS]
         for k in range(EVENT_COUNT):
@@ -69,7 +90,7 @@ def _show_images(
             for step in range(steps):
                 winner = space.winners[step]
                 name = winner if winner == NO_WINNER else net.names[winner]
-                request.winners[image * c.timesteps + step] = name
+                request.winners[(image * net.groups + net.group) * c.timesteps + step] = name
         if request.learns:
             store_learners(c, net, key, slot_blocks, space)
             settle_thetas(c, net, net.thetas, space.winners)
@@ -78,15 +99,43 @@ def _show_images(
                 publish(request.progress, image + 1)
             charge(space, NORMALISE)
             continue
-        if request.label_classes:
-            totals = after(request.totals, request.labels[image])
-            for step in range(steps):
-                if space.winners[step] != NO_WINNER:
-                    totals[net.names[space.winners[step]] * request.label_classes] += 1
-        answers[3 * image + PREDICTION] = space.outcome[PREDICTED]
-        answers[3 * image + SPIKES] = space.pending[OUTPUT_SPIKES]
-        answers[3 * image + STEPS_TAKEN] = steps
+        scores = after(space.summed_scores, (image - start) * request.classes)
+        _tally(net, request, image, scores, after(answers, 3 * image), space)
         charge(space, NEURONS)
+
+
+@stage
+def _infer(
+    settings: Settings,
+    nets: Net,
+    request: Request,
+    images: Bytes,
+    width: int,
+    order: Longs,
+    answers: Ints,
+    start: int,
+    stop: int,
+    space: Workspace,
+) -> None:
+    """Each group takes a run of images in turn, so that its weights stay in the cache."""
+    classes = request.classes
+    while start < stop:
+        end = start + 1 + SCORES_AT_ONCE // (classes + 1)
+        end = end if end < stop else stop
+        for k in range((end - start) * classes):
+            space.summed_scores[k] = 0
+        for k in range(3 * start, 3 * end):
+            answers[k] = 0
+        for group in range(nets.groups):
+            c, net = nth(settings, group), nth(nets, group)
+            _show_images(c, net, request, images, width, order, answers, start, end, 0, space)
+        for image in range(start, end):
+            answer = after(answers, 3 * image)
+            scores = as_array(after(space.summed_scores, (image - start) * classes), classes)
+            answer[PREDICTION] = leading_class(scores, as_array(request.divisors, classes))[0]
+            answer[STEPS_TAKEN] = (answer[STEPS_TAKEN] + nets.groups - 1) // nets.groups
+        charge(space, NEURONS)
+        start = end
 
 
 @stage
@@ -95,6 +144,7 @@ def _guess_ahead(
     net: Net,
     request: Request,
     images: Bytes,
+    width: int,
     order: Longs,
     helper: int,
     seen: int,
@@ -125,7 +175,7 @@ def _guess_ahead(
         for _ in range(progress, image):
             decay_thetas(c, net, thetas, space.guessed_thetas)
             thetas = space.guessed_thetas
-        pixels, key = after(images, order[image] * net.inputs), first_presentation + image
+        pixels, key = after(images, order[image] * width), first_presentation + image
         show(c, net, thetas, request, image, pixels, key, NO_GUESS, space)
         _copy(space.winners, after(request.guesses, image * c.timesteps), c.timesteps)
         publish(after(request.guessed_at, image), progress)
@@ -141,6 +191,7 @@ def run(
     request: Request,
     space: Workspace,
     images: Bytes,
+    width: int,
     order: Longs,
     answers: Ints,
     start: int,
@@ -148,16 +199,21 @@ def run(
     first_presentation: int,
     helper: int,
 ) -> int:
-    """Learning takes `images[order[start:stop]]`. Inference takes `images[start:stop]`."""
+    """Learning takes `images[order[start:stop]]` and one group.
+
+    Inference takes `images[start:stop]` and all groups: `c` and `net` each begin a `Series`.
+    """
     start_clock(space)
     if task == GUESS:
         return _guess_ahead(
-            c, net, request, images, order, helper, start, stop, first_presentation, space
+            c, net, request, images, width, order, helper, start, stop, first_presentation, space
         )
-    if task == SHOW:
+    if task == LEARN:
         _show_images(
-            c, net, request, images, order, answers, start, stop, first_presentation, space
+            c, net, request, images, width, order, answers, start, stop, first_presentation, space
         )
+    elif task == INFER:
+        _infer(c, net, request, images, width, order, answers, start, stop, space)
     else:
         store_all(net, space)
     return stop

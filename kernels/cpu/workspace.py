@@ -6,13 +6,14 @@ import numpy as np
 
 from ..arithmetic import Float, Int
 from ..constants import Constants, unpack
-from .memory import CACHE_LINE, Floats, Halves, Ints, Longs, Struct, Words, aligned_zeros
+from .memory import CACHE_LINE, Bytes, Floats, Halves, Ints, Longs, Struct, Words, aligned_zeros
 from .simd import BLOCK, BLOCKS_AT_ONCE, clock_ticks
 from .stages import stage
 
 # The steps over which the profiler takes a row, once fetched, to stay in a near cache.
 WINDOW = 32
 LONGEST_IMAGE = 2**16  # In steps.
+SCORES_AT_ONCE = 2**14  # Images times classes, over which the groups take turns.
 
 # The model's events, which are the same on any back end.
 EVENTS = (
@@ -53,8 +54,12 @@ def new_settings(floats: Floats, integers: Ints) -> Settings:
 
 
 class Net(Struct):
-    """Neurons are numbered by where they lie here. The model knows each by its `name`."""
+    """One group. Neurons are numbered by where they lie here. The model knows each by `name`."""
 
+    group: int
+    groups: int
+    gathers: int  # 0 if it sees all pixels, in their order.
+    field: Ints  # For each input, its pixel.
     neurons: int
     inputs: int
     blocks: int
@@ -69,11 +74,15 @@ class Net(Struct):
     ceilings: Ints  # For each input, at least its largest 16-bit weight.
 
 
-def blank_net(neurons: int, inputs: int) -> Net:
+def blank_net(neurons: int, inputs: int, group: int, groups: int, field: Ints) -> Net:
     # An odd number of cache lines, so that a column is spread over all of a cache's sets.
     per_line = CACHE_LINE // 2
     stride = (-(-neurons // per_line) | 1) * per_line
     return Net(
+        group=group,
+        groups=groups,
+        gathers=len(field),
+        field=field,
         neurons=neurons,
         inputs=inputs,
         blocks=padded(neurons) // BLOCK,
@@ -88,16 +97,18 @@ def blank_net(neurons: int, inputs: int) -> Net:
     )
 
 
-def new_net(weights: Floats, thetas: Floats) -> Net:
+def new_net(weights: Floats, thetas: Floats, group: int, fields: Ints | None) -> Net:
     """With copies of the arrays. `weights.store_all` fills in the synapses."""
     neurons, inputs = weights.shape
-    net = blank_net(neurons, inputs)
+    seen = np.zeros((1, 0), np.int32) if fields is None else fields
+    net = blank_net(neurons, inputs, group, len(seen), seen[group].astype(np.int32))
     net.weights[:, :inputs], net.thetas[:neurons] = weights, thetas
     return net
 
 
 class Workspace(Struct):
     counting: Words  # 0, 1, 2 and so on
+    pixels: Bytes  # those of a group's field
     # By slot, which is a lit pixel's place in the list of them.
     lit: Words
     rows: Words  # offsets into the synapses
@@ -134,7 +145,8 @@ class Workspace(Struct):
     levels: Ints
     # What came of the image.
     winners: Ints  # by step
-    scores: Ints  # by class
+    scores: Longs  # by class
+    summed_scores: Longs  # (images, classes), over the groups so far
     outcome: Longs
     pending: Longs  # its events
     # Since loading.
@@ -144,14 +156,14 @@ class Workspace(Struct):
     timed: int
 
 
-PREDICTED, LEARNER_COUNT, LIT_COUNT = range(3)  # in `outcome`
+LEARNER_COUNT, LIT_COUNT = range(2)  # in `outcome`
 
 
 def new_workspace(neurons: int, inputs: int, classes: int, *, timed: bool) -> Workspace:
     """Pages that are never written, as most of `learned` and `winners`, take no memory."""
     slots, places = padded(inputs), padded(neurons) + BLOCKS_AT_ONCE * BLOCK
     lengths = {
-        "lit rows phases limits ceilings pre_traces levels": slots + 1,
+        "pixels lit rows phases limits ceilings pre_traces levels": slots + 1,
         "spiked spiking_rows": 2 * (slots + BLOCK),
         "drives potentials thresholds deaf_until spike_counts raised_thetas": places,
         "learners learner_drives post_traces settled_thetas guessed_thetas": places,
@@ -160,6 +172,7 @@ def new_workspace(neurons: int, inputs: int, classes: int, *, timed: bool) -> Wo
         "learned": neurons * slots,
         "winners": LONGEST_IMAGE,
         "scores": classes,
+        "summed_scores": SCORES_AT_ONCE + classes,
         "outcome pending setbacks counts ticks": len(EVENTS + EFFORTS),
     }
     arrays = {
@@ -177,13 +190,14 @@ class Request(Struct):
     learns: int
     # Spikes vote.
     classes: int
-    votes: Ints  # (neurons, classes)
+    votes: Ints  # (groups * neurons, classes)
     divisors: Floats
+    exits_early: int
     exit_lead: Floats  # one number
     # Spikes are counted under their image's label.
     label_classes: int
     labels: Ints
-    totals: Longs  # (neurons, label_classes)
+    totals: Longs  # (groups * neurons, label_classes)
     # The state at the end of each step, as in `buffers.Recording`.
     records_winners: int
     winners: Ints

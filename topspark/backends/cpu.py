@@ -1,4 +1,4 @@
-"""The `cpu` back end: Numba kernels on plain threads, over images or over networks."""
+"""The `cpu` back end: Numba kernels on plain threads, over images, groups or networks."""
 
 import itertools
 import os
@@ -13,8 +13,9 @@ from topspark.backends import cpu_helpers
 from topspark.backends.protocol import NO_TRACE, Backend, Responses, Trace
 from topspark.data.arrays import Array, to_host
 from topspark.kernels.buffers import PREDICTION, SPIKES, STEPS
+from topspark.kernels.cpu.memory import Series
 from topspark.kernels.cpu.ordering import regrouped
-from topspark.kernels.cpu.tasks import LOAD, SHOW, UNUSED, run
+from topspark.kernels.cpu.tasks import INFER, LEARN, LOAD, UNUSED, run
 from topspark.kernels.cpu.workspace import (
     EFFORTS,
     EVENTS,
@@ -30,6 +31,7 @@ from topspark.kernels.cpu.workspace import (
 )
 from topspark.limits import MAX_CLASSES
 from topspark.model import Network
+from topspark.model.network import group_parameters, row_depth
 from topspark.model.packing import packed_constants
 from topspark.model.parameters import Parameters
 from topspark.model.readout import Readout
@@ -37,6 +39,8 @@ from topspark.profiling.timer import HostTimer, Timer
 
 # Neuron updates per task: about a millisecond, which hides the cost of handing one out.
 _TASK_UPDATES = 10_000_000
+# The images that repay fetching a group's weights into the cache.
+_GROUP_IMAGES = 256
 # Regrouping takes as long as a thousand images, so it never delays a call on a few.
 _REGROUP_IMAGES, _REGROUP_CALL_IMAGES = 4096, 64
 
@@ -90,12 +94,12 @@ class CpuEngine:
         self._parameters = [network.parameters for network in networks]
         self._spaces: dict[int, Workspace] = {}
         self._helpers = cpu_helpers.Helpers(backend.threads, backend.submit)
-        self._settings = list(map(_settings, self._parameters))
+        self._fields, self._groups = networks[0].fields, networks[0].group_count
+        self._settings = [_settings(p, self._groups) for p in self._parameters]
         self._voting: tuple[Readout | None, Request] = (None, _WATCH)
-        self._neurons, self._inputs = networks[0].weights.shape
-        self._nets = [
-            self._with_synapses(new_net(weights, thetas)) for _, weights, thetas, _ in networks
-        ]
+        self._neurons, self._inputs = self._parameters[0].neurons, networks[0].weights.shape[1]
+        self._pixels = self._inputs if self._fields is None else int(self._fields.max()) + 1
+        self._nets = [self._loaded(network) for network in networks]
         self._learned, self._inferred, self._regrouped_at = 0, 0, -_REGROUP_IMAGES
 
     def train(
@@ -106,25 +110,26 @@ class CpuEngine:
             raise IndexError(f"The order names an image that is not among the {len(images):,}.")
         recording = _LEARN if trace is NO_TRACE else new_request(learns=1, **_recording(trace))
 
-        def train_one(thread: int, k: int) -> None:
+        def train_one(thread: int, task: int) -> None:
+            k, group = divmod(task, self._groups)
             request = recording if k == 0 else _LEARN
-            self._learn(thread, k, request, images, orders[k], first_presentation)
+            self._learn(thread, k, group, request, images, orders[k], first_presentation)
 
         with self._backend.timer.span("cpu_train"):
             self._regroup_if_due(orders.shape[1])
             self._learned += orders.shape[1]
-            c, count = self._settings[0], orders.shape[1]
+            c, count = self._settings[0].items[0], orders.shape[1]
             if trace is not NO_TRACE or not self.helpers_for(count):
-                self._backend.share_out(len(self._nets), train_one)
+                self._backend.share_out(len(self._nets) * self._groups, train_one)
                 return
             size = cpu_helpers.STEPS_AT_ONCE // int(c.timesteps)
             for start in range(0, count, size):
                 work = images, orders[0, start : start + size], first_presentation + start
-                with self._helpers.guessing(c, self._nets[0], *work) as request:
-                    self._learn(0, 0, request, *work)
+                with self._helpers.guessing(c, self._nets[0].items[0], *work) as request:
+                    self._learn(0, 0, 0, request, *work)
 
     def label(self, images: Array, labels: Array, classes: int) -> Array:
-        shape, labels = (self._neurons, classes), _plain(labels, np.int32)
+        shape, labels = (self._groups * self._neurons, classes), _plain(labels, np.int32)
         requests: dict[int, Request] = {}  # Totals for each thread, so that none needs atomics.
 
         def request_of(thread: int) -> Request:
@@ -148,15 +153,15 @@ class CpuEngine:
         with self._backend.timer.span("cpu_infer"):
             if len(images) == 1:  # Sharing it out would take as long as showing it.
                 answers = np.empty((1, 3), np.int32)
-                self._run(0, 0, request, images, UNUSED, answers, 0, 1, 0)
+                self._infer(0, request, images, answers, 0, 1)
             else:
                 answers = self._show(images, lambda _: request)
         return Responses(answers[:, PREDICTION], answers[:, SPIKES], answers[:, STEPS])
 
     def retune(self, parameters: Parameters, thetas: Array) -> None:
-        net = self._nets[0]
-        self._settings[0] = _settings(parameters)
-        net.thetas[: net.neurons], self._parameters[0] = thetas[net.names], parameters
+        self._settings[0], self._parameters[0] = _settings(parameters, self._groups), parameters
+        for net, own in zip(self._nets[0].items, thetas.reshape(self._groups, -1), strict=True):
+            net.thetas[: net.neurons] = own[net.names]
 
     def networks(self) -> list[Network]:
         return [self._network(k) for k in range(len(self._nets))]
@@ -164,7 +169,8 @@ class CpuEngine:
     def helpers_for(self, images: int) -> int:
         """The threads that would help with a call that learns from so many images."""
         timesteps = self._parameters[0].timesteps
-        return self._helpers.useful(self._neurons, timesteps, images) if len(self._nets) == 1 else 0
+        alone = len(self._nets) * self._groups == 1
+        return self._helpers.useful(self._neurons, timesteps, images) if alone else 0
 
     def counted_work(self) -> dict[str, int]:
         """Events since loading. Back ends agree, so these hold for the others too."""
@@ -179,18 +185,29 @@ class CpuEngine:
         return dict(zip(STAGES, self._total("ticks"), strict=False))
 
     def _images(self, images: Array) -> Array:
-        if images.shape[1:] != (self._inputs,):
-            raise ValueError(f"The network has {self._inputs} inputs, not {images.shape[1:]}.")
+        depth = row_depth(self._parameters[0])
+        if images.shape[1:] != (self._pixels * depth,) and (
+            # Fields need not reach the last pixel.
+            self._fields is None or images.ndim != 2 or images.shape[1] < self._pixels * depth
+        ):
+            raise ValueError(f"The network has {self._pixels} inputs, not {images.shape[1:]}.")
         return _plain(images, np.uint8)
 
     def _network(self, k: int) -> Network:
-        net = self._nets[k]
-        weights = np.ascontiguousarray(net.weights[net.numbers, : net.inputs])
-        return Network(self._parameters[k], weights, net.thetas[net.numbers])
+        nets = self._nets[k].items
+        weights = np.concatenate([net.weights[net.numbers, : net.inputs] for net in nets])
+        thetas = np.concatenate([net.thetas[net.numbers] for net in nets])
+        return Network(self._parameters[k], weights, thetas, self._fields)
+
+    def _loaded(self, network: Network) -> Series[Net]:
+        weights = network.weights.reshape(self._groups, self._neurons, -1)
+        thetas = network.thetas.reshape(self._groups, -1)
+        nets = (new_net(weights[g], thetas[g], g, self._fields) for g in range(self._groups))
+        return Series(map(self._with_synapses, nets))
 
     def _with_synapses(self, net: Net) -> Net:
         tables = self._settings[0].table, net.table, _WATCH.table, self._space(0).table
-        run.call(LOAD, *tables, UNUSED, UNUSED, UNUSED, 0, 0, 0, 0)
+        run.call(LOAD, *tables, UNUSED, 0, UNUSED, UNUSED, 0, 0, 0, 0)
         return net
 
     def _regroup_if_due(self, images: int) -> None:
@@ -201,8 +218,8 @@ class CpuEngine:
             and self._learned >= 4 * self._regrouped_at + _REGROUP_IMAGES
         ):
             self._regrouped_at = self._learned
-            for k, net in enumerate(self._nets):  # Each is swapped in whole, in case of Ctrl-C.
-                self._nets[k] = self._with_synapses(regrouped(net))
+            for k, nets in enumerate(self._nets):  # Each is swapped in whole, in case of Ctrl-C.
+                self._nets[k] = Series(self._with_synapses(regrouped(net)) for net in nets.items)
 
     def _total(self, name: str) -> list[int]:
         return np.sum([getattr(space, name) for space in self._spaces.values()], axis=0).tolist()
@@ -221,28 +238,43 @@ class CpuEngine:
         self._inferred += count
         self._regroup_if_due(count)
         updates = max(self._neurons, 256) * self._parameters[0].timesteps
-        size = self._backend.batch_size or max(1, _TASK_UPDATES // updates)
+        size = max(1, _TASK_UPDATES // updates // self._groups)
+        if self._groups > 1:
+            size = max(size, min(_GROUP_IMAGES, -(-count // self._backend.threads)))
+        size = self._backend.batch_size or size
 
         def show_some(thread: int, task: int) -> None:
             start, stop = task * size, min((task + 1) * size, count)
-            self._run(thread, 0, request_of(thread), images, UNUSED, answers, start, stop, 0)
+            self._infer(thread, request_of(thread), images, answers, start, stop)
 
         self._backend.share_out(-(-count // size), show_some)
         return answers
 
     def _learn(
-        self, thread: int, k: int, request: Request, images: Array, order: Array, first: int
+        self,
+        thread: int,
+        k: int,
+        group: int,
+        request: Request,
+        images: Array,
+        order: Array,
+        first: int,
     ) -> None:
-        self._run(thread, k, request, images, order, UNUSED, 0, len(order), first)
+        c, net = self._settings[k].items[group], self._nets[k].items[group]
+        tables = c.table, net.table, request.table, self._space(thread).table
+        run.call(LEARN, *tables, images, images.shape[1], order, UNUSED, 0, len(order), first, 0)
 
-    def _run(self, thread: int, k: int, request: Request, *work: Any) -> None:
-        c, net, space = self._settings[k], self._nets[k], self._space(thread)
-        run.call(SHOW, c.table, net.table, request.table, space.table, *work, 0)
+    def _infer(
+        self, thread: int, request: Request, images: Array, answers: Array, start: int, stop: int
+    ) -> None:
+        c, nets, space = self._settings[0], self._nets[0], self._space(thread)
+        tables = c.table, nets.table, request.table, space.table
+        run.call(INFER, *tables, images, images.shape[1], UNUSED, answers, start, stop, 0, 0)
 
 
 @lru_cache(maxsize=256)
-def _settings(parameters: Parameters) -> Settings:
-    return new_settings(*packed_constants(parameters))
+def _settings(p: Parameters, groups: int) -> Series[Settings]:
+    return Series(new_settings(*packed_constants(group_parameters(p, g))) for g in range(groups))
 
 
 def _voting(readout: Readout | None) -> dict[str, Any]:
@@ -252,6 +284,7 @@ def _voting(readout: Readout | None) -> dict[str, Any]:
         "classes": len(readout.divisors),
         "votes": _plain(readout.votes, np.int32),
         "divisors": _plain(readout.divisors, np.float32),
+        "exits_early": readout.exit_lead < np.inf,
         "exit_lead": np.array([readout.exit_lead], np.float32),
     }
 

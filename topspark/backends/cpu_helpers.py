@@ -62,7 +62,8 @@ class Helpers:
             except IndexError:
                 space = new_workspace(net.neurons, net.inputs, 0, timed=False)
             space.settled_thetas[: len(thetas)] = thetas
-            given = (GUESS, c.table, net.table, request.table, space.table, images, order, UNUSED)
+            tables = c.table, net.table, request.table, space.table
+            given = (GUESS, *tables, images, images.shape[1], order, UNUSED)
             seen, nap = 0, _SHORTEST_NAP
             while (seen := run.call(*given, seen, count, first_presentation, helper)) < count:
                 time.sleep(nap)  # The learning thread has no core, so let it have this one.

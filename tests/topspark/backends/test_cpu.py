@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from cases import TUNED_WAYS, any_settings, make_case, spikes_in
+from cases import EXTRAS, TUNED_WAYS, any_settings, make_case, spikes_in
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -43,6 +43,16 @@ def test_equals_the_reference_on_mnist(sample, preset, rule):
 def test_equals_the_reference_for_any_parameters(neurons, inputs, chosen):
     case = make_case(neurons, inputs, 3, **chosen)
     assert differences(observe(REFERENCE, case), observe(CpuBackend(1), case)) == []
+
+
+@pytest.mark.parametrize("extra", ["groups", "groups, stdp2"])
+@pytest.mark.parametrize(("neurons", "inputs", "timesteps"), [(3, 7, 9), (70, 33, 41)])
+def test_equals_the_reference_with_each_extra(neurons, inputs, timesteps, extra):
+    case = make_case(neurons, inputs, 4, [{}, {"seed": 4}], timesteps=timesteps, **EXTRAS[extra])
+    expected = observe(REFERENCE, case)
+    assert spikes_in(expected) > 0
+    for backend in (CpuBackend(1), CpuBackend(3, 3)):
+        assert differences(expected, observe(backend, case)) == []
 
 
 def test_the_cases_hold_a_tie_and_the_lower_index_wins_it():

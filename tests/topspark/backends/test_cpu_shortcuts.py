@@ -117,7 +117,7 @@ def test_regrouping_changes_nothing_not_even_ties(rule, regrouping_at_once):
     assert differences(observe(REFERENCE, case), observe(CpuBackend(2), case)) == []
     engine = CpuBackend(1).load(case.networks)
     engine.infer(case.images, None)
-    assert (np.diff(engine._nets[0].names) < 0).any()
+    assert (np.diff(engine._nets[0].items[0].names) < 0).any()
     thetas = np.arange(97, dtype=np.float32)
     engine.retune(case.networks[0].parameters, thetas)
     assert np.array_equal(engine.networks()[0].thetas, thetas)
@@ -155,7 +155,7 @@ def test_guesses_from_an_older_network_are_used_only_where_exact(rule, age, thet
         guessed_at=np.maximum(order - age, 0),
     )
     helped = CpuBackend(1).load(case.networks)
-    helped._learn(0, 0, request, images, order, 0)
+    helped._learn(0, 0, 0, request, images, order, 0)
     assert differences(state_of(alone), state_of(helped)) == []
     assert 0 < helped.effort()["guesses_used"] < 120
 
