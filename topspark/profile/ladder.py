@@ -23,7 +23,7 @@ def ladder_section(profile: Profile, variants: Sequence[str], progress: Progress
     workload = profile.workload
     images = workload.images[: max(1, int(_IMAGES / relative_size(workload)))]
     counts = count_kernels(workload.model, images, variants, [workload.mode], progress)
-    neurons, inputs = workload.model.weights.shape
+    neurons, inputs = workload.model.parameters.neurons, workload.model.weights.shape[1]
     compiled = compile_kernels(variants, (), [_ARCHITECTURE], neurons, inputs, progress)
     rates = {r.variant: 1 / r.wall_per_image.median for r in profile.runs if r.wall_per_image}
     rows = []

@@ -71,11 +71,11 @@ def roofline(
 
 
 def busy_threads(workload: Workload, threads: int) -> int:
-    """A network learns on one thread, and a single large one has some helpers."""
+    """A group of neurons learns on one thread, and a single large one has some helpers."""
     if workload.mode == "infer":
         return threads
-    if workload.networks > 1:
-        return min(threads, workload.networks)
+    if (networks := workload.networks * workload.model.group_count) > 1:
+        return min(threads, networks)
     return 1 + CpuBackend(threads).load([workload.model.network()]).helpers_for(MAX_PRESENTATIONS)
 
 

@@ -22,7 +22,7 @@ _RECORDED_VALUES = 2**23
 
 
 class Events(NamedTuple):
-    """What the kernel does, as means per image."""
+    """What the kernel does, as means per image. Steps are also a mean over groups."""
 
     steps: float
     input_spikes: float
@@ -70,7 +70,7 @@ def count_events(model: Model, images: Array, mode: str, readout: Readout | None
         engine.infer(images, readout)
     mean = {name: count / len(images) for name, count in engine.counted_work().items()}
     return Events(
-        *(mean["steps"], mean["input_spikes"], mean["output_spikes"]),
+        *(mean["steps"] / model.group_count, mean["input_spikes"], mean["output_spikes"]),
         input_draws=mean["lit_inputs"] * p.timesteps,
         synaptic_additions=mean["input_spikes"] * p.neurons,
         neuron_updates=mean["steps"] * p.neurons,
@@ -82,7 +82,8 @@ def count_work(workload: Workload) -> WorkCounts:
     model, images = workload.model, workload.images[:_COUNTED_IMAGES]
     events = count_events(model, images, workload.mode, workload.readout)
     steps, additions, inputs = events.steps, events.synaptic_additions, model.weights.shape[1]
-    zeros = np.mean(model.weights * WEIGHT_SCALE <= 0.5, axis=0)  # For each input, in 16 bits.
+    by_group = model.weights.reshape(model.group_count, -1, inputs)
+    zeros = np.mean(by_group * WEIGHT_SCALE <= 0.5, axis=1).ravel()  # For each input, in 16 bits.
     # The kernel counts neither zero weights nor repeats, so their shares come from a recording.
     spikes = _input_spikes(model, images, round(steps))
     recorded = max(1, int(spikes.sum()))
@@ -100,7 +101,7 @@ def count_work(workload: Workload) -> WorkCounts:
         membrane_updates=events.neuron_updates * _changing_share(model, images, round(steps)),
         weight_updates=events.weight_updates,
         activation_sparsity=1 - events.output_spikes / events.neuron_updates,
-        input_sparsity=1 - events.input_spikes / (steps * inputs),
+        input_sparsity=1 - events.input_spikes / (steps * len(zeros)),
         connection_sparsity=float(zeros.mean()),
         footprint_bytes=model.weights.nbytes + model.thetas.nbytes,
         row_bytes=SYNAPSE_BYTES * additions,
@@ -122,21 +123,24 @@ def _cpu_read_share(workload: Workload) -> float:
 
 
 def _input_spikes(model: Model, images: Array, steps: int) -> Array:
-    """bool (images, steps, inputs), for as many images as are cheap to record."""
+    """bool (images, steps, every group's inputs), for as many images as are cheap to record."""
     # Input spikes do not depend on the neurons, and a trace is 1 just when its input spikes.
     parameters = model.parameters.scaled().changed(neurons=1, timesteps=steps, tau_trace=1)
-    images = images[: max(1, _RECORDED_VALUES // (steps * images.shape[1]))]
-    trace = Trace.blank(len(images), steps, 1, images.shape[1], potentials=False, traces=True)
-    network = Network(parameters, model.weights[:1], model.thetas[:1])
+    groups, inputs = model.group_count, model.weights.shape[1]
+    images = images[: max(1, _RECORDED_VALUES // (steps * groups * inputs))]
+    trace = Trace.blank(len(images) * groups, steps, 1, inputs, potentials=False, traces=True)
+    network = Network(parameters, model.weights[:groups], model.thetas[:groups], model.fields)
     CpuBackend(threads=1).load([network]).train(images, np.arange(len(images))[None], 0, trace)
-    return trace.pre_traces == 1
+    spikes = trace.pre_traces.reshape(-1, groups, steps, inputs) == 1
+    return spikes.swapaxes(1, 2).reshape(len(images), steps, -1)
 
 
 def _changing_share(model: Model, images: Array, steps: int) -> float:
     """The share of neuron updates that move the potential. An image's first always count."""
-    parameters, weights, thetas, _ = model.network()
+    parameters, weights, thetas, fields = model.network()
     images = images[: max(1, _RECORDED_VALUES // (steps * len(thetas)))]
-    trace = Trace.blank(len(images), steps, *weights.shape, potentials=True, traces=False)
-    network = Network(parameters.changed(timesteps=steps), weights, thetas)
+    shape = (len(images) * model.group_count, steps, parameters.neurons, weights.shape[1])
+    trace = Trace.blank(*shape, potentials=True, traces=False)
+    network = Network(parameters.changed(timesteps=steps), weights, thetas, fields)
     CpuBackend(threads=1).load([network]).infer(images, None, trace)
     return 1 - int(np.sum(np.diff(trace.potentials, axis=1) == 0)) / trace.potentials.size

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from topspark.backends.protocol import Backend
 from topspark.data.arrays import Array
 from topspark.data.shuffle import Shuffle
 from topspark.model import Model
+from topspark.model.local import field_shape
 from topspark.model.parameters import Parameters
 from topspark.profile.work import count_events
 from topspark.progress import Progress, no_progress
@@ -58,13 +59,15 @@ def format_1_stands(setup: WorkerSetup) -> bool:
 
 def batches(runs: Iterable[Run], data: dict[str, SweepData], networks: int) -> list[Batch]:
     """Groups of up to so many networks that can train together, with the longest work first."""
-    shapes: dict[tuple[str, int, int], dict[Parameters, list[Run]]] = {}
+    shapes: dict[tuple[Any, ...], dict[Parameters, list[Run]]] = {}
     for run in sorted(runs, key=_effort, reverse=True):
         p = Parameters(**run.parameters)
-        shapes.setdefault((run.data, p.neurons, p.presentations), {}).setdefault(p, []).append(run)
+        shape = (run.data, p.neurons, p.presentations, p.patch, p.stride)
+        shapes.setdefault(shape, {}).setdefault(p, []).append(run)
     found: list[Batch] = []
-    for (name, neurons, _), by_network in shapes.items():
-        fitting = _BATCH_SYNAPSES // (neurons * data[name].dataset.info.inputs)
+    for (name, neurons, *_), by_network in shapes.items():
+        count, inputs = field_shape(next(iter(by_network)), data[name].dataset.info)
+        fitting = _BATCH_SYNAPSES // (count * neurons * inputs)
         size, groups = max(1, min(networks, fitting)), list(by_network.values())
         for start in range(0, len(groups), size):
             found.append([run for group in groups[start : start + size] for run in group])
