@@ -86,6 +86,8 @@ def _attempt(
     thetas: Floats,
     request: Request,
     image: int,
+    pixels: Bytes,
+    width: int,
     key: int,
     slot_blocks: int,
     guessed_at: int,
@@ -114,7 +116,7 @@ def _attempt(
         # A step ahead, so that the length of the loop over its spikes is known in good time.
         spikes, ceiling = coming
         if step + 1 < c.timesteps:
-            coming = encode(c, net, step + 1, slot_blocks, space)
+            coming = encode(c, net, pixels, width, step + 1, slot_blocks, space)
         charge(space, ENCODE)
         if step < 0:
             continue
@@ -169,6 +171,7 @@ def show(
     request: Request,
     image: int,
     pixels: Bytes,
+    width: int,
     key: int,
     guessed_at: int,
     space: Workspace,
@@ -178,10 +181,22 @@ def show(
     charge(space, ENCODE)
     setbacks = space.setbacks
     may_sleep = setbacks[_PAUSE] == 0 and request.records_potentials == 0
+    may_sleep &= not (request.learns and c.all_learn)
     setbacks[_PAUSE] -= setbacks[_PAUSE] > 0
     while True:
         sound = _attempt(
-            c, net, thetas, request, image, key, slot_blocks, guessed_at, may_sleep, space
+            c,
+            net,
+            thetas,
+            request,
+            image,
+            pixels,
+            width,
+            key,
+            slot_blocks,
+            guessed_at,
+            may_sleep,
+            space,
         )
         for step in range(space.pending[STEPS] * request.learns):
             if space.winners[step] != NO_WINNER:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from ..arithmetic import Float
-from ..constants import EVEN, RANDOM
-from ..encoding import image_gain, input_phase, input_spikes, spike_limit
+from ..constants import EVEN, GIVEN, RANDOM
+from ..encoding import given_spike, image_gain, input_phase, input_spikes, spike_limit
 from ..hashing import pixel_key, presentation_stream
 from .memory import Bytes, Ints, Words, after
 from .simd import BLOCK, OFFSET_UNIT, compress
-from .stages import stage, vector_stage
+from .stages import by_form, stage, vector_stage
 from .workspace import LIT_COUNT, Net, Settings, Workspace
 
 KEY_FROM_IMAGE = -1
@@ -57,12 +57,23 @@ def _prepare(net: Net, stream: np.uint32, gain: Float, slot_blocks: int, space: 
 
 
 @stage
+def _note_pixels(c: Settings, net: Net, slot_blocks: int, space: Workspace) -> None:
+    for slot in range(slot_blocks * BLOCK):
+        i = space.lit[slot] * (slot < space.outcome[LIT_COUNT])
+        space.phases[slot] = net.field[i] if net.gathers else i
+
+
+_prepare_timed = by_form(lambda form: _note_pixels if form.timed_spikes else None)
+
+
+@stage
 def load_image(c: Settings, net: Net, pixels: Bytes, key: int, space: Workspace) -> int:
     """Give each lit pixel a slot, with its phase and limit. Return the blocks of slots."""
     slot_blocks = _list_lit(net, pixels, space)
     squares, image_key = _digest(slot_blocks, space)
     stream = presentation_stream(c.seed, image_key if key == KEY_FROM_IMAGE else key)
     _prepare(net, stream, image_gain(c, squares), slot_blocks, space)
+    _prepare_timed(c, net, slot_blocks, space)
     return slot_blocks
 
 
@@ -87,18 +98,48 @@ def _draw(c: Settings, step: int, slot_blocks: int, spiked: Ints, space: Workspa
 
 
 @stage
+def _draw_by_rate(
+    c: Settings, row: Bytes, width: int, step: int, slot_blocks: int, space: Workspace
+) -> np.int32:
+    # A copy of the loop for each spacing, in which the compiler knows the rule's branch.
+    if c.spacing == RANDOM:
+        return _draw(c, step, slot_blocks, spiked_in(step, space), space)
+    if c.spacing == EVEN:
+        return _draw(c, step, slot_blocks, spiked_in(step, space), space)
+    return np.int32(0)
+
+
+@vector_stage
+def _read(row: Bytes, pixels: int, step: int, slot_blocks: int, space: Workspace) -> np.int32:
+    spiked, lit, ceiling = spiked_in(step, space), np.int32(space.outcome[LIT_COUNT]), np.int32(0)
+    for slot in range(slot_blocks * BLOCK):
+        flag = -np.int32(
+            given_spike(row, pixels, space.phases[slot], step) & (np.int32(slot) < lit)
+        )
+        spiked[slot] = flag
+        ceiling = np.int32(ceiling + (space.ceilings[slot] & flag))
+    return ceiling
+
+
+@stage
+def _draw_timed(
+    c: Settings, row: Bytes, width: int, step: int, slot_blocks: int, space: Workspace
+) -> np.int32:
+    if c.spacing == GIVEN:
+        return _read(row, width // c.depth, step, slot_blocks, space)
+    return _draw(c, step, slot_blocks, spiked_in(step, space), space)
+
+
+_flag_spikes = by_form(lambda form: _draw_timed if form.timed_spikes else _draw_by_rate)
+
+
+@stage
 def encode(
-    c: Settings, net: Net, step: int, slot_blocks: int, space: Workspace
+    c: Settings, net: Net, row: Bytes, width: int, step: int, slot_blocks: int, space: Workspace
 ) -> tuple[int, np.int32]:
     """List the rows of this step's spikes. Return how many, and the most that they can sum to."""
     spiked, rows = spiked_in(step, space), spiking_rows_in(step, space)
-    # A copy of the loop for each spacing, in which the compiler knows the rule's branch.
-    if c.spacing == RANDOM:  # noqa: SIM114
-        ceiling = _draw(c, step, slot_blocks, spiked, space)
-    elif c.spacing == EVEN:
-        ceiling = _draw(c, step, slot_blocks, spiked, space)
-    else:
-        ceiling = _draw(c, step, slot_blocks, spiked, space)
+    ceiling = _flag_spikes(c, row, width, step, slot_blocks, space)
     count = compress(spiked, space.rows, slot_blocks * BLOCK, rows)
     # Rows are summed in pairs: the zero row completes the last.
     rows[count] = net.inputs * (net.synapses_stride // OFFSET_UNIT)

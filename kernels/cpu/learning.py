@@ -1,21 +1,24 @@
 """Learning within an image, on copies: the network does not change until the image is accepted.
 
-Only the few neurons that are potentiated have weights that change. Each such learner gets a copy
-of its weights for the lit pixels, from which its drive is summed again in every step.
+As a rule, only the few neurons that are potentiated have weights that change. Each such learner
+gets a copy of its weights for the lit pixels, from which its drive is summed again in every step.
 """
 
 import numpy as np
 
-from ..arithmetic import ZERO, Float
+from ..arithmetic import ONE, ZERO, Float
 from ..constants import STDP1
 from ..neuron import NO_WINNER, firing_threshold, learner_of, raised_theta
-from ..plasticity import depressed, next_trace, potentiated, potentiation_rate, quantised
+from ..plasticity import coarsened, next_trace, potentiation_rate, quantised, weight_update
 from .inputs import spiked_in
 from .memory import Floats, Ints, after
 from .neurons import ALWAYS_NEEDED, place_of
-from .simd import BLOCK, blend
-from .stages import stage, vector_stage
+from .simd import BLOCK, blend, compress
+from .stages import by_form, stage, vector_stage
 from .workspace import DEPRESSED, LEARNER_COUNT, LIT_COUNT, POTENTIATED, Net, Settings, Workspace
+
+on_pre = by_form(lambda form: weight_update(form.learning.on_pre))
+on_post = by_form(lambda form: weight_update(form.learning.on_post))
 
 
 @vector_stage
@@ -53,10 +56,7 @@ def _update_pre_traces(c: Settings, spiked: Ints, slot_blocks: int, space: Works
 def _enlist(net: Net, neuron: int, slot_blocks: int, space: Workspace) -> int:
     """Return the neuron's number among the learners."""
     count = space.outcome[LEARNER_COUNT]
-    for k in range(count):
-        if space.learners[k] == neuron:
-            return k
-    space.learners[count], space.post_traces[count] = neuron, ZERO
+    space.learners[count], space.post_traces[count], space.potentiations[count] = neuron, ZERO, 0
     space.outcome[LEARNER_COUNT] = count + 1
     own = after(space.learned, count * slot_blocks * BLOCK)
     weights = after(net.weights, neuron * net.weights_stride)
@@ -65,22 +65,61 @@ def _enlist(net: Net, neuron: int, slot_blocks: int, space: Workspace) -> int:
     return count
 
 
+@stage
+def _number_of(net: Net, neuron: int, slot_blocks: int, space: Workspace) -> int:
+    for k in range(space.outcome[LEARNER_COUNT]):
+        if space.learners[k] == neuron:
+            return k
+    return _enlist(net, neuron, slot_blocks, space)
+
+
+@stage
+def _enlist_all(c: Settings, net: Net, slot_blocks: int, space: Workspace) -> None:
+    for neuron in range(space.outcome[LEARNER_COUNT], c.all_learn * net.neurons):
+        _enlist(net, neuron, slot_blocks, space)
+
+
+@stage
+def _coarse_drives(c: Settings, net: Net, coming: Ints, slot_blocks: int, space: Workspace) -> None:
+    if space.outcome[LEARNER_COUNT] == 0:
+        return
+    spikes = compress(coming, space.counting, slot_blocks * BLOCK, space.chosen)
+    for k in range(space.outcome[LEARNER_COUNT]):
+        own, drive = after(space.learned, k * slot_blocks * BLOCK), 0
+        cut, top = net.cuts[space.learners[k]], net.tops[space.learners[k]]
+        for spike in range(spikes):
+            drive += coarsened(c, quantised(own[space.chosen[spike]]), cut, top)
+        space.learner_drives[k] = drive
+
+
+_enlist_untraced = by_form(
+    lambda form: _enlist_all if form.learning.on_pre.needs_no_trace else None
+)
+_coarsen_drives = by_form(lambda form: _coarse_drives if form.coarse else None)
+
+
 @vector_stage
 def _depress(
-    c: Settings, own: Floats, trace: Float, spiked: Ints, coming: Ints, slot_blocks: int
+    c: Settings,
+    own: Floats,
+    trace: Float,
+    rate: Float,
+    spiked: Ints,
+    coming: Ints,
+    slot_blocks: int,
 ) -> np.int32:
     """Return the next step's drive too, as the weights are at hand."""
     drive = np.int32(0)
     for slot in range(slot_blocks * BLOCK):
-        own[slot] = w = blend(spiked[slot], depressed(c, own[slot], trace), own[slot])
+        own[slot] = w = blend(spiked[slot], on_pre(c, own[slot], ONE, trace, rate), own[slot])
         drive = np.int32(drive + (quantised(w) & coming[slot]))
     return drive
 
 
 @vector_stage
-def _potentiate(own: Floats, rate: Float, slot_blocks: int, space: Workspace) -> None:
+def _potentiate(c: Settings, own: Floats, rate: Float, slot_blocks: int, space: Workspace) -> None:
     for slot in range(slot_blocks * BLOCK):
-        own[slot] = potentiated(own[slot], rate, space.pre_traces[slot])
+        own[slot] = on_post(c, own[slot], space.pre_traces[slot], ONE, rate)
 
 
 @stage
@@ -99,21 +138,24 @@ def learn(
     spiked, coming = spiked_in(step, space), spiked_in(step + 1, space)
     _update_pre_traces(c, spiked, slot_blocks, space)
     learner, boost = learner_of(c, step, winner_name, leader)
+    _enlist_untraced(c, net, slot_blocks, space)
     number = NO_WINNER
     if learner != NO_WINNER:
-        number = _enlist(net, net.numbers[learner], slot_blocks, space)
+        number = _number_of(net, net.numbers[learner], slot_blocks, space)
+    space.taught[step] = number
     for k in range(space.outcome[LEARNER_COUNT]):
         own = after(space.learned, k * slot_blocks * BLOCK)
         if c.rule == STDP1:
-            # The learners are the neurons that have fired, so only they have a trace.
             space.post_traces[k] = next_trace(c, space.post_traces[k], k == number)
-        depresses = c.rule == STDP1 and c.depression != 0
-        if depresses:
-            trace = space.post_traces[k]
-            space.learner_drives[k] = _depress(c, own, trace, spiked, coming, slot_blocks)
+        if c.learns_on_pre:
+            trace, rate = space.post_traces[k], potentiation_rate(c, presentation, 1)
+            space.learner_drives[k] = _depress(c, own, trace, rate, spiked, coming, slot_blocks)
             space.pending[DEPRESSED] += spikes
         if k == number:
-            _potentiate(own, potentiation_rate(c, presentation, boost), slot_blocks, space)
+            space.rates[step] = rate = potentiation_rate(c, presentation, boost)
+            _potentiate(c, own, rate, slot_blocks, space)
+            space.potentiations[k] += 1
             space.pending[POTENTIATED] += space.outcome[LIT_COUNT]
-        if k == number or not depresses:
+        if k == number or not c.learns_on_pre:
             space.learner_drives[k] = _drive(own, coming, slot_blocks)
+    _coarsen_drives(c, net, coming, slot_blocks, space)

@@ -74,9 +74,13 @@ class _Pointer(types.CPointer):
 
 
 class _StructPointer(types.Type):
-    def __init__(self, struct: type) -> None:
-        self.fields = struct.__annotations__
+    def __init__(self, struct: type, form: object) -> None:
+        self.fields, self.form = struct.__annotations__, form
         super().__init__(f"topspark.{struct.__name__}")
+
+    @property
+    def key(self) -> object:
+        return self.name, self.form
 
 
 register_model(_Pointer)(models.PointerModel)
@@ -84,12 +88,13 @@ register_model(_StructPointer)(models.OpaqueModel)
 
 
 @cache
-def numba_type(annotation: Any) -> Any:
+def numba_type(annotation: Any, form: object = None) -> Any:
+    """A struct's type can carry a `form`, for `stages.by_form` to find."""
     if annotation in (int, np.int32, np.float32):
         return from_dtype(np.dtype(np.int64 if annotation is int else annotation))
     if get_args(annotation):
         return _Pointer(from_dtype(np.dtype(get_args(annotation)[1])))
-    return _StructPointer(annotation)
+    return _StructPointer(annotation, form)
 
 
 @unbox(_Pointer)

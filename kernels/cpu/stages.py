@@ -7,7 +7,7 @@ each of its callers. A `stage` is only translated, and waits for the `Kernel` th
 import gc
 import inspect
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,12 @@ from llvmlite import ir
 from numba import types
 from numba.core import codegen, compiler
 from numba.core.registry import cpu_target
-from numba.extending import lower_builtin, type_callable
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 from ..arithmetic import Function
 from .compiler import kernel
+from .forms import Form
 from .memory import numba_type
 from .width import LANES
 
@@ -87,34 +89,51 @@ class _Vectorised(_Unoptimised):
         super().add_ir_module(module)
 
 
-def _stage(function: Function, library: type = _Unoptimised, inline: bool = True) -> Function:
-    declared = [p.annotation for p in inspect.signature(function).parameters.values()]
+_STYLES: dict[Callable[..., Any], tuple[type, bool]] = {}  # Its library, and whether it is inlined.
 
-    @cache
-    def translated(*arguments: Any) -> Any:
-        flags = compiler.Flags()
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.no_rewrites, flags.nrt, flags.error_model = True, False, "numpy"
-        flags.forceinline = inline
-        typing, target = cpu_target.typing_context, cpu_target.target_context
-        code = library(target.codegen(), function.__name__)
-        code.arguments = arguments
-        result = _SCALARS.get(function.__annotations__["return"])
-        return compiler.compile_extra(typing, target, function, arguments, result, flags, {}, code)
 
-    @wraps(function)
-    def signature_for(*given: Any) -> Any:
-        arguments = map(_SCALARS.get, declared, map(types.unliteral, given))
-        return translated(*arguments).signature
+@cache
+def _translated(function: Callable[..., Any], *arguments: Any) -> Any:
+    library, inline = _STYLES.get(function, (_Unoptimised, True))
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.no_rewrites, flags.nrt, flags.error_model = True, False, "numpy"
+    flags.forceinline = inline
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    code = library(target.codegen(), function.__name__)
+    code.arguments = arguments
+    result = _SCALARS.get(function.__annotations__["return"])
+    return compiler.compile_extra(typing, target, function, arguments, result, flags, {}, code)
+
+
+def _register(name: Callable[..., Any], choose: Callable[[Any], Any]) -> None:
+    """Make a call to `name` run the function that `choose` gives for its first argument's type."""
+
+    class Typing(AbstractTemplate):
+        key = staticmethod(name)
+
+        def generic(self, given: Any, _: Any) -> Any:
+            if (function := choose(given[0])) is None:
+                return types.none(*given)
+            declared = (p.annotation for p in inspect.signature(function).parameters.values())
+            arguments = map(_SCALARS.get, declared, map(types.unliteral, given))
+            return _translated(function, *arguments).signature
 
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        result = translated(*signature.args)
+        if (function := choose(signature.args[0])) is None:
+            return context.get_dummy_value()
+        result = _translated(function, *signature.args)
         context.add_linking_libs([result.library])
         # No stage raises, so there is no status to pass on.
         return context.call_internal_no_propagate(builder, result.fndesc, signature, arguments)[1]
 
-    type_callable(function)(lambda _: signature_for)
-    lower_builtin(function, types.VarArg(types.Any))(call)
+    infer_global(name, types.Function(Typing))
+    lower_builtin(name, types.VarArg(types.Any))(call)
+
+
+def _stage(function: Function, library: type = _Unoptimised, inline: bool = True) -> Function:
+    _STYLES[function] = library, inline
+    _register(function, lambda _: function)
     return function
 
 
@@ -133,19 +152,27 @@ def vector_stage(function: Function) -> Function:
     return _stage(function, _Vectorised)
 
 
+def by_form(choose: Callable[[Form], Callable[..., Any] | None]) -> Callable[..., Any]:
+    """A call to the stage that `choose` gives, if any, for the form of the first argument.
+
+    Unlike a branch of an `if`, what is not chosen takes no time to compile.
+    """
+    _register(choose, lambda settings: choose(settings.form))
+    return choose
+
+
 class Kernel:
     """An entry point: compiled at first use, cached on disk, and run without the GIL.
 
     Its types come from its annotations, so a call spends no time on dispatch, and checks
-    nothing: each array must be contiguous and of the declared type. Where one function is
-    compiled in several forms, `key` holds the values that tell them apart.
+    nothing: each array must be contiguous and of the declared type. The first argument carries
+    the `form`.
     """
 
-    def __init__(self, function: Callable[..., int], key: object = None) -> None:
-        self.dispatcher = kernel(function, (key, LANES))
-        self._types = tuple(
-            numba_type(p.annotation) for p in inspect.signature(function).parameters.values()
-        )
+    def __init__(self, function: Callable[..., int], form: Form) -> None:
+        self.dispatcher = kernel(function, (form, LANES))
+        first, *others = (p.annotation for p in inspect.signature(function).parameters.values())
+        self._types = (numba_type(first, form), *map(numba_type, others))
         self.call: Callable[..., int] = self._compile_and_call
 
     def _compile_and_call(self, *arguments: Any) -> int:

@@ -1,11 +1,14 @@
 """The kernel, and the loops over images that it can run. They share one compiled `show`."""
 
+from functools import cache
+
 import numpy as np
 
 from ..buffers import PREDICTION, SPIKES
 from ..buffers import STEPS as STEPS_TAKEN
 from ..neuron import NO_WINNER
 from ..readout import leading_class
+from .forms import Form
 from .guesses import NO_GUESS, usable_guess
 from .image import show, votes_of
 from .inputs import KEY_FROM_IMAGE
@@ -82,7 +85,9 @@ def _show_images(
         if request.helpers:
             guessed_at = usable_guess(c, request, image, space)
         pixels = after(images, row * width)
-        slot_blocks = show(c, net, net.thetas, request, image, pixels, key, guessed_at, space)
+        slot_blocks = show(
+            c, net, net.thetas, request, image, pixels, width, key, guessed_at, space
+        )
         steps = space.pending[STEPS]
         for k in range(EVENT_COUNT):
             space.counts[k] += space.pending[k]
@@ -176,20 +181,19 @@ def _guess_ahead(
             decay_thetas(c, net, thetas, space.guessed_thetas)
             thetas = space.guessed_thetas
         pixels, key = after(images, order[image] * width), first_presentation + image
-        show(c, net, thetas, request, image, pixels, key, NO_GUESS, space)
+        show(c, net, thetas, request, image, pixels, width, key, NO_GUESS, space)
         _copy(space.winners, after(request.guesses, image * c.timesteps), c.timesteps)
         publish(after(request.guessed_at, image), progress)
         seen, waited = progress, 0
     return seen
 
 
-@Kernel
-def run(
-    task: int,
+def _run(
     c: Settings,
     net: Net,
     request: Request,
     space: Workspace,
+    task: int,
     images: Bytes,
     width: int,
     order: Longs,
@@ -215,5 +219,10 @@ def run(
     elif task == INFER:
         _infer(c, net, request, images, width, order, answers, start, stop, space)
     else:
-        store_all(net, space)
+        store_all(c, net, space)
     return stop
+
+
+@cache
+def kernel_for(form: Form) -> Kernel:
+    return Kernel(_run, form)

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from ..arithmetic import Float
+from ..arithmetic import ONE, ZERO, Float
 from ..neuron import NO_WINNER, decayed_theta, raised_theta
-from ..plasticity import norm_factor, norm_term, normalised, quantised
+from ..plasticity import coarsened, norm_factor, norm_term, normalised, pruned_count, quantised
+from .learning import on_post
 from .memory import Floats, Halves, Ints, after
-from .simd import BLOCK, compress
-from .stages import shared_stage, stage, vector_stage
+from .simd import BLOCK, blend, compress
+from .stages import by_form, shared_stage, stage, vector_stage
 from .width import LANES
-from .workspace import LEARNER_COUNT, LIT_COUNT, NORMALISED, Net, Settings, Workspace
+from .workspace import LEARNER_COUNT, LIT_COUNT, NORMALISED, POTENTIATED, Net, Settings, Workspace
 
 
 @stage
@@ -34,7 +35,7 @@ def _flag_changes(net: Net, own: Floats, space: Workspace) -> None:
 
 
 @shared_stage
-def _store_column(net: Net, neuron: int, space: Workspace) -> None:
+def _store_fine(c: Settings, net: Net, neuron: int, space: Workspace) -> None:
     """Each store touches a cache line of its own, so skip those that `levels` shows to be there."""
     _flag_changes(net, after(net.weights, neuron * net.weights_stride), space)
     column = after(net.synapses, column_of(neuron))
@@ -43,13 +44,48 @@ def _store_column(net: Net, neuron: int, space: Workspace) -> None:
         column[i * net.synapses_stride] = space.levels[i]
 
 
+@vector_stage
+def _count_below(net: Net, bound: np.int32, space: Workspace) -> np.int32:
+    count = np.int32(0)
+    for i in range(net.weights_stride & -BLOCK):
+        count = np.int32(count + (space.levels[i] < bound))
+    return count
+
+
 @stage
-def store_all(net: Net, space: Workspace) -> None:
+def _level_at(net: Net, place: int, space: Workspace) -> int:
+    """The one at this place in rising order, found bit by bit. The padding's zeros come first."""
+    level = 0
+    for bit in range(14, -1, -1):
+        if (
+            _count_below(net, np.int32(level | 1 << bit), space)
+            <= place + net.weights_stride - net.inputs
+        ):
+            level |= 1 << bit
+    return level
+
+
+@shared_stage
+def _store_coarse(c: Settings, net: Net, neuron: int, space: Workspace) -> None:
+    _note_levels(net, after(net.weights, neuron * net.weights_stride), space)
+    net.cuts[neuron] = cut = _level_at(net, int(pruned_count(c, net.inputs)), space)
+    net.tops[neuron] = top = _level_at(net, net.inputs - 1, space)
+    column = after(net.synapses, column_of(neuron))
+    for i in range(net.inputs):
+        column[i * net.synapses_stride] = level = coarsened(c, space.levels[i], cut, top)
+        net.ceilings[i] = max(net.ceilings[i], level)
+
+
+_store_column = by_form(lambda form: _store_coarse if form.coarse else _store_fine)
+
+
+@stage
+def store_all(c: Settings, net: Net, space: Workspace) -> None:
     """Fill synapses that are all zero."""
     for neuron in range(net.neurons):
         for i in range(net.weights_stride):
             space.levels[i] = 0
-        _store_column(net, neuron, space)
+        _store_column(c, net, neuron, space)
 
 
 @vector_stage
@@ -74,6 +110,27 @@ def _row_maximum(net: Net, row: Halves) -> np.uint16:
     return largest
 
 
+@vector_stage
+def _potentiate_row(c: Settings, net: Net, own: Floats, rate: Float) -> None:
+    for i in range(net.weights_stride & -BLOCK):
+        real = -np.int32(np.int32(i) < np.int32(net.inputs))
+        own[i] = blend(real, on_post(c, own[i], ZERO, ONE, rate), ZERO)
+
+
+@stage
+def _potentiate_dark(c: Settings, net: Net, k: int, own: Floats, space: Workspace) -> None:
+    """An input that is not lit has no part in the image, so its updates can wait until the end."""
+    for step in range(c.timesteps):
+        if space.taught[step] == k:
+            _potentiate_row(c, net, own, space.rates[step])
+            space.counts[POTENTIATED] += net.inputs - space.outcome[LIT_COUNT]
+
+
+_potentiate_untraced = by_form(
+    lambda form: _potentiate_dark if form.learning.on_post.needs_no_trace else None
+)
+
+
 @stage
 def store_learners(
     c: Settings, net: Net, presentation: int, slot_blocks: int, space: Workspace
@@ -83,11 +140,13 @@ def store_learners(
         own = after(net.weights, space.learners[k] * net.weights_stride)
         learned = after(space.learned, k * slot_blocks * BLOCK)
         _note_levels(net, own, space)
+        _potentiate_untraced(c, net, k, own, space)
         for slot in range(space.outcome[LIT_COUNT]):
             own[space.lit[slot]] = learned[slot]
-        _scale(net, own, norm_factor(c, _norm_total(c, net, own)))
-        _store_column(net, space.learners[k], space)
-        space.counts[NORMALISED] += net.inputs
+        if c.normalising and space.potentiations[k]:
+            _scale(net, own, norm_factor(c, _norm_total(c, net, own)))
+            space.counts[NORMALISED] += net.inputs
+        _store_column(c, net, space.learners[k], space)
     # Stores only ever raise a ceiling. Each image lowers one, in turn, to where it should be.
     i = presentation % net.inputs
     net.ceilings[i] = _row_maximum(net, after(net.synapses, i * net.synapses_stride))

@@ -6,6 +6,8 @@ import numpy as np
 
 from ..arithmetic import Float, Int
 from ..constants import Constants, unpack
+from ..formulas import LearningRule
+from .forms import form_of
 from .memory import CACHE_LINE, Bytes, Floats, Halves, Ints, Longs, Struct, Words, aligned_zeros
 from .simd import BLOCK, BLOCKS_AT_ONCE, clock_ticks
 from .stages import stage
@@ -45,12 +47,21 @@ else:
     # The fields of `Constants` behind one pointer, for a long tuple is slow to compile.
     _KINDS = {Float: np.float32, Int: np.int32}
     _FIELDS = {name: _KINDS.get(kind, Floats) for name, kind in Constants.__annotations__.items()}
+    # `depth` is a row's bytes for each pixel. With `all_learn`, an input's spike changes the
+    # weights of neurons that have not fired.
+    _FIELDS |= {"depth": int, "all_learn": int}
     Settings = type("Settings", (Struct,), {"__annotations__": _FIELDS})
 
 
-def new_settings(floats: Floats, integers: Ints) -> Settings:
+def new_settings(floats: Floats, integers: Ints, learning: LearningRule, depth: int) -> Settings:
+    """It also has the `form` of the kernel that takes it."""
     c = unpack(floats, integers)
-    return Settings(**c._asdict() | {"named": np.array(c.named, np.float32)})
+    return Settings(
+        **c._asdict() | {"named": np.array(c.named, np.float32)},
+        depth=depth,
+        all_learn=c.learns_on_pre and learning.on_pre.needs_no_trace,
+        form=form_of(c, learning),
+    )
 
 
 class Net(Struct):
@@ -72,6 +83,9 @@ class Net(Struct):
     synapses: Halves
     synapses_stride: int
     ceilings: Ints  # For each input, at least its largest 16-bit weight.
+    # For each neuron, what `plasticity.coarsened` takes.
+    cuts: Ints
+    tops: Ints
 
 
 def blank_net(neurons: int, inputs: int, group: int, groups: int, field: Ints) -> Net:
@@ -94,6 +108,8 @@ def blank_net(neurons: int, inputs: int, group: int, groups: int, field: Ints) -
         synapses=aligned_zeros(np.uint16, inputs + 1, stride),
         synapses_stride=stride,
         ceilings=aligned_zeros(np.int32, padded(inputs)),
+        cuts=np.zeros(neurons, np.int32),
+        tops=np.zeros(neurons, np.int32),
     )
 
 
@@ -112,7 +128,7 @@ class Workspace(Struct):
     # By slot, which is a lit pixel's place in the list of them.
     lit: Words
     rows: Words  # offsets into the synapses
-    phases: Words
+    phases: Words  # or, for given spikes, the pixel
     limits: Ints
     ceilings: Ints
     pre_traces: Floats
@@ -135,7 +151,11 @@ class Workspace(Struct):
     learners: Ints
     post_traces: Floats
     learner_drives: Ints
+    potentiations: Ints
     learned: Floats  # (learners, slots): their weights for the lit pixels
+    # By step: the learner that was potentiated, or -1, and at what rate.
+    taught: Ints
+    rates: Floats
     # For working ahead.
     settled_thetas: Floats
     guessed_thetas: Floats
@@ -166,11 +186,11 @@ def new_workspace(neurons: int, inputs: int, classes: int, *, timed: bool) -> Wo
         "pixels lit rows phases limits ceilings pre_traces levels": slots + 1,
         "spiked spiking_rows": 2 * (slots + BLOCK),
         "drives potentials thresholds deaf_until spike_counts raised_thetas": places,
-        "learners learner_drives post_traces settled_thetas guessed_thetas": places,
+        "learners learner_drives potentiations post_traces settled_thetas guessed_thetas": places,
         "awake block_places needed_until": places // BLOCK,
         "counting flags chosen": max(slots, places),
         "learned": neurons * slots,
-        "winners": LONGEST_IMAGE,
+        "winners taught rates": LONGEST_IMAGE,
         "scores": classes,
         "summed_scores": SCORES_AT_ONCE + classes,
         "outcome pending setbacks counts ticks": len(EVENTS + EFFORTS),

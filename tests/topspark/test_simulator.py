@@ -20,7 +20,7 @@ from topspark import (
 )
 from topspark.backends.cpu import CpuEngine
 from topspark.data import Split
-from topspark.kernels.cpu.tasks import run
+from topspark.kernels.cpu.tasks import kernel_for
 
 CPU = Compute("cpu")
 
@@ -60,14 +60,14 @@ def test_recordings_and_counts_tell_the_same_story(sample, trained):
 
 def test_changing_t_rescales_thetas_without_drift_or_compiling(sample, trained):
     simulator = Simulator(trained, CPU)
-    before, compiled = simulator.predict(sample.test), len(run.dispatcher.signatures)
+    before, compiled = simulator.predict(sample.test), kernel_for.cache_info().currsize
     simulator.timesteps = 10
     shorter = simulator.model
     assert np.allclose(shorter.thetas, trained.thetas * (1 / 3) ** trained.parameters.theta_power)
     assert simulator.predict(sample.test) == Simulator(shorter, CPU).predict(sample.test) != before
     simulator.timesteps = 30
     assert simulator.model.state_sha256() == trained.state_sha256()
-    assert (simulator.predict(sample.test), len(run.dispatcher.signatures)) == (before, compiled)
+    assert (simulator.predict(sample.test), kernel_for.cache_info().currsize) == (before, compiled)
 
 
 def test_online_learning_goes_on_at_the_present_t(sample, trained):

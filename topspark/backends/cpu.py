@@ -15,7 +15,7 @@ from topspark.data.arrays import Array, to_host
 from topspark.kernels.buffers import PREDICTION, SPIKES, STEPS
 from topspark.kernels.cpu.memory import Series
 from topspark.kernels.cpu.ordering import regrouped
-from topspark.kernels.cpu.tasks import INFER, LEARN, LOAD, UNUSED, run
+from topspark.kernels.cpu.tasks import INFER, LEARN, LOAD, UNUSED, kernel_for
 from topspark.kernels.cpu.workspace import (
     EFFORTS,
     EVENTS,
@@ -31,7 +31,7 @@ from topspark.kernels.cpu.workspace import (
 )
 from topspark.limits import MAX_CLASSES
 from topspark.model import Network
-from topspark.model.network import group_parameters, row_depth
+from topspark.model.network import group_parameters, may_fail, require_finite, row_depth
 from topspark.model.packing import packed_constants
 from topspark.model.parameters import Parameters
 from topspark.model.readout import Readout
@@ -99,7 +99,8 @@ class CpuEngine:
         self._voting: tuple[Readout | None, Request] = (None, _WATCH)
         self._neurons, self._inputs = self._parameters[0].neurons, networks[0].weights.shape[1]
         self._pixels = self._inputs if self._fields is None else int(self._fields.max()) + 1
-        self._nets = [self._loaded(network) for network in networks]
+        self._nets = [self._loaded(k, network) for k, network in enumerate(networks)]
+        self._may_fail = may_fail(self._parameters[0])
         self._learned, self._inferred, self._regrouped_at = 0, 0, -_REGROUP_IMAGES
 
     def train(
@@ -118,15 +119,12 @@ class CpuEngine:
         with self._backend.timer.span("cpu_train"):
             self._regroup_if_due(orders.shape[1])
             self._learned += orders.shape[1]
-            c, count = self._settings[0].items[0], orders.shape[1]
-            if trace is not NO_TRACE or not self.helpers_for(count):
+            if trace is NO_TRACE and self.helpers_for(orders.shape[1]):
+                self._learn_helped(images, orders[0], first_presentation)
+            else:
                 self._backend.share_out(len(self._nets) * self._groups, train_one)
-                return
-            size = cpu_helpers.STEPS_AT_ONCE // int(c.timesteps)
-            for start in range(0, count, size):
-                work = images, orders[0, start : start + size], first_presentation + start
-                with self._helpers.guessing(c, self._nets[0].items[0], *work) as request:
-                    self._learn(0, 0, 0, request, *work)
+        if self._may_fail:
+            require_finite(self.networks())
 
     def label(self, images: Array, labels: Array, classes: int) -> Array:
         shape, labels = (self._groups * self._neurons, classes), _plain(labels, np.int32)
@@ -159,7 +157,10 @@ class CpuEngine:
         return Responses(answers[:, PREDICTION], answers[:, SPIKES], answers[:, STEPS])
 
     def retune(self, parameters: Parameters, thetas: Array) -> None:
-        self._settings[0], self._parameters[0] = _settings(parameters, self._groups), parameters
+        old, self._parameters[0] = self._parameters[0], parameters
+        self._settings[0] = _settings(parameters, self._groups)
+        if (old.weight_bits, old.prune) != (parameters.weight_bits, parameters.prune):
+            self._nets[0] = self._loaded(0, self._network(0))
         for net, own in zip(self._nets[0].items, thetas.reshape(self._groups, -1), strict=True):
             net.thetas[: net.neurons] = own[net.names]
 
@@ -169,7 +170,7 @@ class CpuEngine:
     def helpers_for(self, images: int) -> int:
         """The threads that would help with a call that learns from so many images."""
         timesteps = self._parameters[0].timesteps
-        alone = len(self._nets) * self._groups == 1
+        alone = len(self._nets) * self._groups == 1 and not self._settings[0].items[0].all_learn
         return self._helpers.useful(self._neurons, timesteps, images) if alone else 0
 
     def counted_work(self) -> dict[str, int]:
@@ -199,15 +200,16 @@ class CpuEngine:
         thetas = np.concatenate([net.thetas[net.numbers] for net in nets])
         return Network(self._parameters[k], weights, thetas, self._fields)
 
-    def _loaded(self, network: Network) -> Series[Net]:
+    def _loaded(self, k: int, network: Network) -> Series[Net]:
         weights = network.weights.reshape(self._groups, self._neurons, -1)
         thetas = network.thetas.reshape(self._groups, -1)
         nets = (new_net(weights[g], thetas[g], g, self._fields) for g in range(self._groups))
-        return Series(map(self._with_synapses, nets))
+        return Series(self._with_synapses(k, net) for net in nets)
 
-    def _with_synapses(self, net: Net) -> Net:
-        tables = self._settings[0].table, net.table, _WATCH.table, self._space(0).table
-        run.call(LOAD, *tables, UNUSED, 0, UNUSED, UNUSED, 0, 0, 0, 0)
+    def _with_synapses(self, k: int, net: Net) -> Net:
+        c = self._settings[k].items[0]
+        tables = c.table, net.table, _WATCH.table, self._space(0).table
+        kernel_for(c.form).call(*tables, LOAD, UNUSED, 0, UNUSED, UNUSED, 0, 0, 0, 0)
         return net
 
     def _regroup_if_due(self, images: int) -> None:
@@ -219,7 +221,7 @@ class CpuEngine:
         ):
             self._regrouped_at = self._learned
             for k, nets in enumerate(self._nets):  # Each is swapped in whole, in case of Ctrl-C.
-                self._nets[k] = Series(self._with_synapses(regrouped(net)) for net in nets.items)
+                self._nets[k] = Series(self._with_synapses(k, regrouped(net)) for net in nets.items)
 
     def _total(self, name: str) -> list[int]:
         return np.sum([getattr(space, name) for space in self._spaces.values()], axis=0).tolist()
@@ -262,19 +264,30 @@ class CpuEngine:
     ) -> None:
         c, net = self._settings[k].items[group], self._nets[k].items[group]
         tables = c.table, net.table, request.table, self._space(thread).table
-        run.call(LEARN, *tables, images, images.shape[1], order, UNUSED, 0, len(order), first, 0)
+        work = images, images.shape[1], order, UNUSED, 0, len(order), first, 0
+        kernel_for(c.form).call(*tables, LEARN, *work)
+
+    def _learn_helped(self, images: Array, order: Array, first: int) -> None:
+        (c,), (net,) = self._settings[0].items, self._nets[0].items
+        size = cpu_helpers.STEPS_AT_ONCE // int(c.timesteps)
+        for start in range(0, len(order), size):
+            work = images, order[start : start + size], first + start
+            with self._helpers.guessing(c, net, *work) as request:
+                self._learn(0, 0, 0, request, *work)
 
     def _infer(
         self, thread: int, request: Request, images: Array, answers: Array, start: int, stop: int
     ) -> None:
         c, nets, space = self._settings[0], self._nets[0], self._space(thread)
         tables = c.table, nets.table, request.table, space.table
-        run.call(INFER, *tables, images, images.shape[1], UNUSED, answers, start, stop, 0, 0)
+        work = images, images.shape[1], UNUSED, answers, start, stop, 0, 0
+        kernel_for(c.items[0].form).call(*tables, INFER, *work)
 
 
 @lru_cache(maxsize=256)
 def _settings(p: Parameters, groups: int) -> Series[Settings]:
-    return Series(new_settings(*packed_constants(group_parameters(p, g))) for g in range(groups))
+    rows = (packed_constants(group_parameters(p, group)) for group in range(groups))
+    return Series(new_settings(*own, p.learning_rule(), row_depth(p)) for own in rows)
 
 
 def _voting(readout: Readout | None) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from topspark.backends.availability import usable_cores
 from topspark.data.arrays import Array
 from topspark.kernels.cpu.guesses import NO_GUESS
 from topspark.kernels.cpu.memory import aligned_zeros
-from topspark.kernels.cpu.tasks import GUESS, UNUSED, run
+from topspark.kernels.cpu.tasks import GUESS, UNUSED, kernel_for
 from topspark.kernels.cpu.workspace import (
     Net,
     Request,
@@ -63,8 +63,8 @@ class Helpers:
                 space = new_workspace(net.neurons, net.inputs, 0, timed=False)
             space.settled_thetas[: len(thetas)] = thetas
             tables = c.table, net.table, request.table, space.table
-            given = (GUESS, *tables, images, images.shape[1], order, UNUSED)
-            seen, nap = 0, _SHORTEST_NAP
+            given = (*tables, GUESS, images, images.shape[1], order, UNUSED)
+            run, seen, nap = kernel_for(c.form), 0, _SHORTEST_NAP
             while (seen := run.call(*given, seen, count, first_presentation, helper)) < count:
                 time.sleep(nap)  # The learning thread has no core, so let it have this one.
                 nap = min(2 * nap, _LONGEST_NAP)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from topspark.backends.cpu import CpuBackend
 from topspark.backends.protocol import Trace
 from topspark.backends.pytorch import TorchBackend
+from topspark.errors import TopSparkError
 from topspark.model import Network
 from topspark.model.parameters import Parameters
 from topspark.model.presets import preset_parameters
@@ -45,7 +46,7 @@ def test_equals_the_reference_for_any_parameters(neurons, inputs, chosen):
     assert differences(observe(REFERENCE, case), observe(CpuBackend(1), case)) == []
 
 
-@pytest.mark.parametrize("extra", ["groups", "groups, stdp2"])
+@pytest.mark.parametrize("extra", EXTRAS)
 @pytest.mark.parametrize(("neurons", "inputs", "timesteps"), [(3, 7, 9), (70, 33, 41)])
 def test_equals_the_reference_with_each_extra(neurons, inputs, timesteps, extra):
     case = make_case(neurons, inputs, 4, [{}, {"seed": 4}], timesteps=timesteps, **EXTRAS[extra])
@@ -53,6 +54,24 @@ def test_equals_the_reference_with_each_extra(neurons, inputs, timesteps, extra)
     assert spikes_in(expected) > 0
     for backend in (CpuBackend(1), CpuBackend(3, 3)):
         assert differences(expected, observe(backend, case)) == []
+
+
+def test_a_weight_that_is_not_finite_is_an_error():
+    case = make_case(40, 20, 9, timesteps=30, on_post="w + sqrt(pre - 0.5)", prune=0.3)
+    with pytest.raises(TopSparkError, match="not finite"):
+        CpuBackend(1).load(case.networks).train(case.images, np.arange(9)[None], 0)
+
+
+def test_retuning_to_few_bits_and_back_gives_the_synapses_of_a_new_load():
+    fine, coarse = (make_case(20, 30, 9, timesteps=20, weight_bits=bits) for bits in (15, 2))
+    engine, spikes = CpuBackend(1).load(fine.networks), []
+    for case in (coarse, fine):
+        engine.retune(case.networks[0].parameters, case.networks[0].thetas)
+        spikes.append(engine.label(case.images, case.labels, 3).tolist())
+        assert (
+            spikes[-1] == REFERENCE.load(case.networks).label(case.images, case.labels, 3).tolist()
+        )
+    assert spikes[0] != spikes[1]
 
 
 def test_the_cases_hold_a_tie_and_the_lower_index_wins_it():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cases import any_settings, make_case
+from cases import EXTRAS, any_settings, make_case
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -17,7 +17,7 @@ from topspark.backends.cpu import CpuBackend
 from topspark.backends.protocol import Trace
 from topspark.backends.pytorch import TorchBackend
 from topspark.kernels.cpu.simd import BLOCK
-from topspark.kernels.cpu.tasks import run
+from topspark.kernels.cpu.tasks import kernel_for
 from topspark.kernels.cpu.workspace import new_request
 from topspark.model import Network
 from topspark.model.parameters import Parameters
@@ -31,7 +31,7 @@ REFERENCE = TorchBackend(1, device="cpu")
 def unwatched(engine, case, *, potentials=False):
     """What comes of a case when no potentials are recorded, so that neurons may sleep."""
     count, (p, weights, *_) = len(case.images), case.networks[0]
-    shape = (count, p.timesteps, *weights.shape)
+    shape = (count * len(weights) // p.neurons, p.timesteps, p.neurons, weights.shape[1])
     trace = Trace.blank(*shape, potentials=potentials, traces=True)
     engine.train(case.images, np.arange(count)[None], 1000, trace)
     seen = {name: getattr(trace, name) for name in ("winners", "pre_traces", "post_traces")}
@@ -53,9 +53,10 @@ def share_read(engine, case):
 def uneven_case(neurons, inputs, images, **chosen):
     """Neurons of many strengths and thetas, so that few cross together."""
     case = make_case(neurons, inputs, images, **chosen)
-    (p, weights, *_), random = case.networks[0], np.random.RandomState(neurons)
-    weights = weights * random.rand(neurons, 1).astype(np.float32) ** 3
-    return case._replace(networks=[Network(p, weights, random.rand(neurons).astype(np.float32))])
+    (p, weights, _, fields), random = case.networks[0], np.random.RandomState(neurons)
+    weights = weights * random.rand(len(weights), 1).astype(np.float32) ** 3
+    thetas = random.rand(len(weights)).astype(np.float32)
+    return case._replace(networks=[Network(p, weights, thetas, fields)])
 
 
 @pytest.fixture
@@ -83,6 +84,18 @@ def test_sleep_and_replays_change_no_bit_and_no_count(rule, inhibition, replays)
     assert replays or share_read(fast, case) < 0.8
     unwatched(awake, case, potentials=True)
     assert fast.counted_work() == awake.counted_work()
+
+
+@pytest.mark.parametrize("extra", EXTRAS)
+@pytest.mark.parametrize(("rule", "inhibition"), [("stdp1", 120), ("stdp1", 3), ("stdp2", 9)])
+def test_sleep_changes_nothing_with_each_extra(extra, rule, inhibition, regrouping_at_once):
+    chosen = {"rule": rule, "inhibition": inhibition, **EXTRAS[extra]}
+    if "on_pre" in chosen:
+        chosen["rule"] = "stdp1"
+    case = uneven_case(130, 21, 5, timesteps=35 if rule == "stdp1" else 103, **chosen)
+    expected = unwatched(REFERENCE.load(case.networks), case)
+    assert (expected["winners"] >= 0).any()
+    assert differences(expected, unwatched(CpuBackend(2).load(case.networks), case)) == []
 
 
 @pytest.mark.parametrize("preset", ["paper", "tuned"])
@@ -160,11 +173,14 @@ def test_guesses_from_an_older_network_are_used_only_where_exact(rule, age, thet
     assert 0 < helped.effort()["guesses_used"] < 120
 
 
-@pytest.mark.parametrize("threads", [2, 9])
-def test_helpers_change_no_bit(sample, threads, monkeypatch):
+@pytest.mark.parametrize(
+    ("threads", "extra"), [(2, None), (9, None), (2, "pruned"), (2, "a formula for every input")]
+)
+def test_helpers_change_no_bit(sample, threads, extra, monkeypatch):
     monkeypatch.setattr(cpu_helpers, "STEPS_AT_ONCE", 30 * 700)
     monkeypatch.setattr(cpu_helpers, "usable_cores", lambda: threads)
-    case = case_from(sample, [preset_parameters(sample, "paper", neurons=1600, tau_theta=1e4)], 1)
+    p = preset_parameters(sample, "paper", neurons=1600, tau_theta=1e4)
+    case = case_from(sample, [p.changed(**EXTRAS.get(extra, {}))], 1)
     alone, helped = (CpuBackend(count).load(case.networks) for count in (1, threads))
     for engine in (alone, helped):
         engine.train(sample.train.images, np.arange(2500)[None], 7)
@@ -201,11 +217,12 @@ def test_the_threads_work_after_a_fork():
 def test_read_only_and_strided_arrays_need_no_second_compile():
     case = make_case(9, 12, 6, timesteps=15)
     expected = observe(CpuBackend(1), case)
+    forms = kernel_for.cache_info().currsize
     case = case._replace(images=np.asfortranarray(case.images))
     for array in (case.images, case.labels, *case.networks[0][1:3]):
         array.flags.writeable = False
     assert differences(expected, observe(CpuBackend(1), case)) == []
-    assert len(run.dispatcher.signatures) == 1
+    assert kernel_for.cache_info().currsize == forms
 
 
 def test_images_of_another_size_are_refused_and_not_read():
