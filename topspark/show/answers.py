@@ -29,11 +29,12 @@ _TILES_PER_ROW = 12
 
 
 def plot_confusion(result: Result, ax: Axes | None = None) -> Axes:
-    """True classes against answers. Of very many classes, those with the most mistakes."""
+    """True classes against answers. Of very many classes, those in the most mistakes."""
     labels, predictions, names = _labels(result), result.predictions, list(result.classes)
     columns, count = [*names, NO_ANSWER], len(names)
     if count > MOST_CLASSES:
-        wrong = np.bincount(labels[(labels >= 0) & (labels != predictions)], minlength=count)
+        involved = np.stack([labels, predictions])[:, labels != predictions]
+        wrong = np.bincount(involved[involved >= 0], minlength=count)
         kept = np.sort(np.argsort(-wrong, kind="stable")[:MOST_CLASSES])
         places = np.append(np.full(count, MOST_CLASSES), -1)
         places[kept] = range(MOST_CLASSES)

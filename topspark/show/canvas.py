@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from topspark.data import DataInfo, Label
@@ -11,7 +12,8 @@ from topspark.data.arrays import Array
 from topspark.data.ink import as_pictures
 from topspark.report.units import readable
 
-COLOURS = "magma"
+UNSEEN, _GREY = -1, 0.85  # A pixel outside a neuron's patch, and how light it is drawn.
+_COLOURS = colormaps["magma"].with_extremes(under=str(_GREY))
 _LONGEST_NAME, _MOST_NAMED_COLUMNS, _LEAST_SIDE = 20, 40, 8
 _LONGEST_SIDE = 128  # Of one tile. A page could show no more.
 
@@ -68,9 +70,11 @@ def draw_tiles(ax: Axes, grid: Array, gap: int = 1) -> tuple[Array, Array]:
     rows, columns, height, width, channels = spaced.shape
     sheet = spaced.transpose(0, 2, 1, 3, 4).reshape(rows * height, columns * width, channels)
     if channels == 1:
-        ax.imshow(sheet[..., 0], cmap=COLOURS, vmin=0, vmax=1, interpolation="nearest")
+        ax.imshow(sheet[..., 0], cmap=_COLOURS, vmin=0, vmax=1, interpolation="nearest")
     else:
-        ax.imshow(np.nan_to_num(sheet, nan=1), interpolation="nearest")
+        ax.imshow(
+            np.nan_to_num(np.where(sheet == UNSEEN, _GREY, sheet), nan=1), interpolation="nearest"
+        )
     ax.set(xticks=[], yticks=[], frame_on=False)
     ax.tick_params(length=0)
     tops, lefts = np.arange(rows) * height, np.arange(columns) * width
@@ -79,7 +83,7 @@ def draw_tiles(ax: Axes, grid: Array, gap: int = 1) -> tuple[Array, Array]:
 
 def draw_rows(ax: Axes, rows: Array, data: DataInfo) -> None:
     """Draw (count, inputs) from 0 to 1, with a table's column names under their inputs."""
-    ax.imshow(rows, cmap=COLOURS, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    ax.imshow(rows, cmap=_COLOURS, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     ax.set(xlabel="input")
     columns, sizes = np.arange(data.width), np.ones(data.width, int)
     if coding := data.coding:

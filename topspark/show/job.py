@@ -1,6 +1,5 @@
 """The whole of `topspark show`: test the model if there is data, and write the page."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -65,15 +64,12 @@ def show_model(
         if tested.samples.labels is None:
             notes.append("The samples have no labels, so no answer can be called right or wrong.")
     result = tested.result if tested else None
-    with warnings.catch_warnings():
-        # The font lacks some scripts. The tables, which the browser sets, repeat every name.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        sections = [Section("", [_summary(model, result), *notes]), *_learned(model, result)]
-        if history:
-            sections.append(Section("Learning curve", [figures.history_figure(list(history))]))
-        if tested and len(tested.samples):
-            sections += _answers(model, tested)
-        write_page(Path(out), title, [*sections, Section("Parameters", [_parameters(model)])])
+    sections = [Section("", [_summary(model, result), *notes]), *_learned(model, result)]
+    if history:
+        sections.append(Section("Learning curve", [figures.history_figure(list(history))]))
+    if tested and len(tested.samples):
+        sections += _answers(model, tested)
+    write_page(Path(out), title, [*sections, Section("Parameters", [_parameters(model)])])
     return Shown(result, notes)
 
 

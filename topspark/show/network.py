@@ -2,7 +2,6 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from topspark.data import Label
 from topspark.data.arrays import Array
@@ -10,11 +9,10 @@ from topspark.errors import TopSparkError
 from topspark.model import Model
 from topspark.model.readout import DEAD
 from topspark.model.synapses import synapse_weights
-from topspark.show.canvas import axes_or_new, draw_rows, draw_tiles, name_ticks, pictures_of
+from topspark.show.canvas import UNSEEN, axes_or_new, draw_rows, draw_tiles, name_ticks, pictures_of
 
 MOST_CLASSES = 30
 _UNLABELLED_ROWS = 5
-_UNSEEN = 0.25  # The grey of the pixels outside a neuron's patch.
 
 
 def plot_weights(model: Model, ax: Axes | None = None, *, per_class: int = 20) -> Axes:
@@ -29,7 +27,7 @@ def plot_weights(model: Model, ax: Axes | None = None, *, per_class: int = 20) -
     weights = synapse_weights(model)[neurons]
     weights /= np.maximum(weights.max(1, keepdims=True), 1e-9)
     if (fields := model.fields) is not None:
-        whole = np.full((len(neurons), model.data.inputs), np.nan, np.float32)
+        whole = np.full((len(neurons), model.data.inputs), UNSEEN, np.float32)
         np.put_along_axis(whole, fields[neurons // model.parameters.neurons], weights, 1)
         weights = whole
     sizes = np.array([len(row) for row in members])
@@ -40,7 +38,7 @@ def plot_weights(model: Model, ax: Axes | None = None, *, per_class: int = 20) -
         places = ends - sizes / 2
     else:
         grid = np.full((len(members), sizes.max(), *pictures.shape[1:]), np.nan, np.float32)
-        grid[np.arange(sizes.max()) < sizes[:, None]] = np.nan_to_num(pictures, nan=_UNSEEN)
+        grid[np.arange(sizes.max()) < sizes[:, None]] = pictures
         places, _ = draw_tiles(ax, grid)
     name_ticks(ax, "y", places[: len(names)], names)
     ax.set(ylabel="class" if names else "the first neurons")
@@ -78,7 +76,7 @@ def plot_neurons_per_class(model: Model, ax: Axes | None = None) -> Axes:
         ax.stairs(counts[:-1], np.arange(len(counts)) - 0.5, fill=True)
         ax.set(xlabel=f"class, by its index; {counts[-1]:,} neurons are dead")
     ax.set(ylabel="neurons")
-    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.locator_params("y", integer=True)
     return ax
 
 
@@ -87,5 +85,5 @@ def plot_thetas(model: Model, ax: Axes | None = None) -> Axes:
     ax = axes_or_new(ax)
     ax.hist(model.thetas.astype(np.float64), bins=30)
     ax.set(xlabel="theta, mV", ylabel="neurons")
-    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.locator_params("y", integer=True)
     return ax

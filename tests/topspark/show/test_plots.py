@@ -93,8 +93,8 @@ def test_of_very_many_classes_the_worst_are_drawn(result, ax):
     predictions = np.where(labels == 59_999, 40_000, labels)
     many = replace(result, labels=labels, predictions=predictions, classes=tuple(range(60_000)))
     shares = topspark.plot_confusion(many, ax).images[0].get_array()
-    assert texts(ax.get_yticklabels())[-1] == "59999"
-    assert texts(ax.get_xticklabels())[shares[-1].argmax()] == "another"
+    assert texts(ax.get_yticklabels())[-2:] == ["40000", "59999"]
+    assert texts(ax.get_xticklabels())[shares[-1].argmax()] == "40000"
 
 
 def test_a_mistake_is_drawn_with_its_own_classes(trained, sample, result, ax):
