@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from topspark.cli import options as shared
+from topspark.cli import saved
 from topspark.cli.lists import list_option
 
 
@@ -24,6 +25,7 @@ from topspark.cli.lists import list_option
 )  # fmt: skip
 @click.option("--plot", type=shared.PATH, help="Write T, budget and accuracy over time to a PNG.")
 @click.option("--out", type=shared.PATH, help="Save the model as it is at the end.")
+@saved.assignments
 @shared.together(
     shared.data_for_model, shared.compute, shared.early_exit, shared.watts, shared.json
 )
@@ -37,12 +39,14 @@ def command(file: Path, plot: Path | None, out: Path | None, **options: Any) -> 
     from topspark.adapt.tables import tables
     from topspark.cli.output import print_json, print_table, progress_bars, tell
     from topspark.model.file import load_model
+    from topspark.model.parameters import split_assignments
     from topspark.report.limit import parse_limit
 
     options["deadline"] = parse_limit(options["deadline"], "s", "--deadline")
     options["energy_budget"] = parse_limit(options["energy_budget"], "J", "--energy-budget")
     asked = AdaptOptions(**{field.name: options[field.name] for field in fields(AdaptOptions)})
-    model, compute = load_model(file), shared.compute_from(options)
+    model = saved.changed(load_model(file), split_assignments(options["assignments"]))
+    compute = shared.compute_from(options)
     sources = [shared.source_from(options, model.data), *filter(None, [options["then"]])]
     with progress_bars() as progress:
         figures, notes, _ = adapt(

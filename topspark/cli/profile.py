@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from topspark.cli import options as shared
+from topspark.cli import saved
 from topspark.errors import TopSparkError
 
 if TYPE_CHECKING:
@@ -60,11 +61,9 @@ def _workload(options: shared.Options) -> "Workload":
 
     settings = shared.settings_from(options)
     if options["file"]:
-        model = load_model(options["file"])
-        if "timesteps" in settings:
-            model = model.at_timesteps(settings.pop("timesteps"))
-        if settings or options["preset"]:
-            raise TopSparkError("A saved model keeps its settings; only --timesteps can change.")
+        if options["preset"]:
+            raise TopSparkError("A saved model keeps its preset. Drop --preset or --model.")
+        model = saved.changed(load_model(options["file"]), settings)
         source = shared.source_from(options, model.data)
         dataset = shared.dataset_from(options, source, model.data.hold_out_seed or 0, model.data)
     else:

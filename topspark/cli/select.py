@@ -16,6 +16,7 @@ _WEIGHT = click.FloatRange(0, 1e9)
 @click.option("--min-accuracy", type=float, default=0.0, help="A fraction, on validation images.")
 @click.option("--max-latency", help="A share of the baseline's (0.25), or per image (50us).")
 @click.option("--max-energy", help="A share of the baseline's (0.25), or per image (2mJ).")
+@click.option("--max-memory", help="Of weights and thetas: 100kB, or 25% of the baseline's.")
 @click.option("--phase", type=click.Choice(("infer", "train")), default="infer", show_default=True)
 @click.option("--dataset", help="Choose for this data set. Default: the sweep's first.")
 @click.option("--neurons", type=shared.COUNT, help="Consider only this size.")
@@ -34,6 +35,7 @@ def command(folder: Path, as_json: bool, **options: Any) -> int:
     for name, unit in (("latency", "s"), ("energy", "J")):
         text = options[f"max_{name}"]
         options[f"max_{name}"] = parse_limit(text, unit, f"--max-{name}", bare_is_share=True)
+    options["max_memory"] = parse_limit(options["max_memory"], "B", "--max-memory")
     ranking, table, baseline, notes = select(folder, Criteria(**options))
     tell(baseline, *notes)
     choice = ranking[0] if ranking else None

@@ -1,6 +1,6 @@
 """What an image costs in events and bytes. Back ends spike alike, so the CPU counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,9 @@ from topspark.backends.cpu import CpuBackend, CpuEngine
 from topspark.backends.protocol import Trace
 from topspark.data.arrays import Array
 from topspark.kernels.cpu.workspace import WINDOW
-from topspark.kernels.plasticity import WEIGHT_SCALE
 from topspark.model import Model, Network
 from topspark.model.readout import Readout
+from topspark.model.synapses import FULL_BITS, footprint_bytes, has_coarse_synapses, synapse_weights
 from topspark.profile.workload import LoadedWorkload, Workload
 
 SYNAPSE_BYTES = 2
@@ -78,12 +78,39 @@ def count_events(model: Model, images: Array, mode: str, readout: Readout | None
     )
 
 
+def modelled_costs(model: Model, images: Array, mode: str) -> tuple[float, float]:
+    """An image's operations, and its energy in units of one operation.
+
+    Both are for a device that skips what pruning and rounding have zeroed, and whose additions
+    take energy in proportion to their bits.
+    """
+    events = count_events(model, images, mode)
+    if not has_coarse_synapses(model):
+        return events.operations, events.operations
+    spikes = _input_spikes(model, images, model.parameters.timesteps)
+    full = model.with_settings(weight_bits=FULL_BITS, prune=0)
+    zeroed = _idle_share(_zero_shares(model) - _zero_shares(full), spikes)
+    additions = events.synaptic_additions * (1 - zeroed)
+    others = events.operations - events.synaptic_additions
+    return others + additions, others + additions * model.parameters.weight_bits / FULL_BITS
+
+
+def _zero_shares(model: Model) -> Array:
+    """For each group's each input, the share of its synapses that read 0."""
+    by_group = synapse_weights(model).reshape(model.group_count, model.parameters.neurons, -1)
+    return np.mean(by_group == 0, axis=1).ravel()
+
+
+def _idle_share(zeros: Array, spikes: Array) -> float:
+    """The share of these spikes' additions that add 0."""
+    return float(spikes.sum((0, 1)) @ zeros) / max(1, int(spikes.sum()))
+
+
 def count_work(workload: Workload) -> WorkCounts:
     model, images = workload.model, workload.images[:_COUNTED_IMAGES]
     events = count_events(model, images, workload.mode, workload.readout)
-    steps, additions, inputs = events.steps, events.synaptic_additions, model.weights.shape[1]
-    by_group = model.weights.reshape(model.group_count, -1, inputs)
-    zeros = np.mean(by_group * WEIGHT_SCALE <= 0.5, axis=1).ravel()  # For each input, in 16 bits.
+    steps, additions = events.steps, events.synaptic_additions
+    zeros = _zero_shares(model)
     # The kernel counts neither zero weights nor repeats, so their shares come from a recording.
     spikes = _input_spikes(model, images, round(steps))
     recorded = max(1, int(spikes.sum()))
@@ -95,7 +122,7 @@ def count_work(workload: Workload) -> WorkCounts:
         synaptic_additions=additions,
         synaptic_operations={
             "Dense": steps * model.weights.size,
-            "Effective_ACs": additions * (1 - float(spikes.sum((0, 1)) @ zeros) / recorded),
+            "Effective_ACs": additions * (1 - _idle_share(zeros, spikes)),
             "Effective_MACs": 0.0,  # Spikes are binary, so a synapse only ever adds.
         },
         membrane_updates=events.neuron_updates * _changing_share(model, images, round(steps)),
@@ -103,7 +130,7 @@ def count_work(workload: Workload) -> WorkCounts:
         activation_sparsity=1 - events.output_spikes / events.neuron_updates,
         input_sparsity=1 - events.input_spikes / (steps * len(zeros)),
         connection_sparsity=float(zeros.mean()),
-        footprint_bytes=model.weights.nbytes + model.thetas.nbytes,
+        footprint_bytes=footprint_bytes(model),
         row_bytes=SYNAPSE_BYTES * additions,
         distinct_row_bytes=SYNAPSE_BYTES * additions * int(firsts.sum()) / recorded,
         learning_bytes=2 * _MASTER_BYTES * events.weight_updates,
@@ -126,6 +153,7 @@ def _input_spikes(model: Model, images: Array, steps: int) -> Array:
     """bool (images, steps, every group's inputs), for as many images as are cheap to record."""
     # Input spikes do not depend on the neurons, and a trace is 1 just when its input spikes.
     parameters = model.parameters.scaled().changed(neurons=1, timesteps=steps, tau_trace=1)
+    parameters = replace(parameters, on_pre="", on_post="", constants=())  # Nothing to compile.
     groups, inputs = model.group_count, model.weights.shape[1]
     images = images[: max(1, _RECORDED_VALUES // (steps * groups * inputs))]
     trace = Trace.blank(len(images) * groups, steps, 1, inputs, potentials=False, traces=True)

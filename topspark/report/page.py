@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -92,7 +93,16 @@ def drawing(width: float = 9.0, height: float = 4.0, alt: str = "") -> Iterator[
         figure.set_label(alt)
         yield figure
         # Matplotlib makes most tick labels only when it draws.
-        figure.draw_without_rendering()
+        with _any_script():
+            figure.draw_without_rendering()
+
+
+@contextmanager
+def _any_script() -> Iterator[None]:
+    """The font lacks some scripts, which a user cannot mend. A page's tables give names in full."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
 
 
 def log_ticks(axes: Axes, which: str, ticks: Sequence[float] | None = None) -> None:
@@ -120,5 +130,6 @@ def write_png(path: Path, figure: Figure, kind: Kind = PLOT) -> None:
 
 def _png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": "TopSpark"})
+    with _any_script():
+        figure.savefig(buffer, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": "TopSpark"})
     return buffer.getvalue()

@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 from topspark.backends.compute import Compute
 from topspark.backends.energy import STATED
 from topspark.errors import import_extra
+from topspark.model import Model
 from topspark.model.file import load_model, save_model
+from topspark.model.parameters import Parameters
+from topspark.model.synapses import footprint_bytes
 from topspark.progress import Progress, no_progress
 from topspark.sweep import work
 from topspark.sweep.plan import Plan, Run
@@ -53,6 +56,7 @@ def sweep(
         store.add(plan.runs, paper=plan.paper)
         if outdated := _retire_outdated(plan, store, workers, progress):
             tell(f"The code now gives other results, so {outdated} runs moved to {OUTDATED}.")
+        _add_footprints(plan, store)
         computed = _compute_missing(plan, store, workers, progress)
         _time_missing(plan, store, workers, watts, progress, tell)
 
@@ -80,6 +84,14 @@ def _retire_outdated(plan: Plan, store: Store, workers: Workers, progress: Progr
             outdated += 1
         progress("checking", count, len(stored))
     return outdated
+
+
+def _add_footprints(plan: Plan, store: Store) -> None:
+    """To runs of format 1. Their weights had all their bits, so their shape alone decides."""
+    for run, outcome in store.stored_runs():
+        if run.data in plan.data and not (outcome.error or outcome.footprint_bytes):
+            model = Model.untrained(plan.data[run.data].dataset, Parameters(**run.parameters))
+            store.put(run.key, replace(outcome, footprint_bytes=footprint_bytes(model)))
 
 
 def _compute_missing(plan: Plan, store: Store, workers: Workers, progress: Progress) -> int:

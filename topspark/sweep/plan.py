@@ -3,11 +3,13 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from topspark.files import resolved
+from topspark.kernels.formulas import constant_names
 from topspark.model.parameters import Parameters, checked_value
 from topspark.model.presets import default_preset, preset_parameters
 from topspark.report.units import readable
@@ -15,6 +17,7 @@ from topspark.sweep.validation import DataOptions, SweepData, load_split
 
 # Parameters that have an option, and a column in results.csv, of their own.
 NAMED = ("neurons", "rule", "scaling", "timesteps", "presentations", "seed")
+_FORMULAS = ("on_pre", "on_post")
 # Every key holds these. A later parameter enters only if it is off its default, so that adding one
 # changes no stored run's key. Never edit this list.
 _ALWAYS_IN_KEY = (
@@ -52,13 +55,16 @@ class Run:
             "dataset": readable(self.dataset),
             "preset": self.preset,
             **{name: self.parameters[name] for name in NAMED if name != "seed"},
-            "set": " ".join(_assignment_texts(self.assignments)),
+            "set": " ".join(_assignment_texts(self.assignments, shlex.quote)),
             "early_exit": self.early_exit,
             **self.sizes,
         }
 
     def setting(self) -> tuple[Any, ...]:
         return tuple(self.fields().values())
+
+    def has_formula(self) -> bool:
+        return any(name in self.assignments for name in _FORMULAS)
 
     def is_unreduced(self) -> bool:
         at_base = self.parameters["timesteps"] == self.parameters["base_timesteps"]
@@ -79,12 +85,24 @@ def grid(
 ) -> list[GridPoint]:
     """Every combination. `axes` gives each model parameter's values, which may be text."""
     checked = [[checked_value(name, value) for value in values] for name, values in axes.items()]
-    return [
-        GridPoint(dataset, preset, early_exit, dict(zip(axes, values, strict=True)))
-        for dataset, preset, early_exit, *values in itertools.product(
-            datasets, presets, early_exits, *checked
-        )
-    ]
+    combinations = [dict(zip(axes, values, strict=True)) for values in itertools.product(*checked)]
+    # A constant is left out where another formula of the grid names it, and this one does not.
+    named = {name for settings in combinations for name in _constants(settings)}
+    own = (
+        {k: v for k, v in settings.items() if k not in named or k in _constants(settings)}
+        for settings in combinations
+    )
+    distinct = {tuple(settings.items()): settings for settings in own}.values()
+    return [GridPoint(*one) for one in itertools.product(datasets, presets, early_exits, distinct)]
+
+
+def _constants(settings: Mapping[str, Any]) -> set[str]:
+    """Those that the formulas name, as `--set` spells them."""
+    try:
+        names = constant_names(*(settings.get(name, "") for name in _FORMULAS))
+    except ValueError:  # `planned` says what is wrong.
+        return set()
+    return {f"rule.{name}" for name in names if name != "depression"}
 
 
 def planned(requests: Iterable[GridPoint], options: DataOptions) -> Plan:
@@ -141,5 +159,10 @@ def _arguments(options: Mapping[str, Any], assignments: Mapping[str, Any]) -> li
     return list(itertools.chain(*pairs))
 
 
-def _assignment_texts(assignments: Mapping[str, Any]) -> list[str]:
-    return [f"{name}={value}".removesuffix(".0") for name, value in sorted(assignments.items())]
+def _assignment_texts(
+    assignments: Mapping[str, Any], quoted: Callable[[str], str] = str
+) -> list[str]:
+    return [
+        f"{name}={quoted(value) if isinstance(value, str) else str(value).removesuffix('.0')}"
+        for name, value in sorted(assignments.items())
+    ]

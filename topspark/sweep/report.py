@@ -82,6 +82,8 @@ def family_table(family: Sequence[Setting]) -> Table:
 
 
 def scored_table(scored: Sequence[Scored], names: Sequence[str]) -> Table:
+    if "set" not in names and any(one.setting.run.has_formula() for one in scored):
+        names = ["set", *names]
     rows = [
         [
             scores.described(setting, names),
@@ -90,10 +92,12 @@ def scored_table(scored: Sequence[Scored], names: Sequence[str]) -> Table:
             percent(setting),
             _cost_cell(latency, "s"),
             _cost_cell(energy, "J"),
+            quantity(setting.footprint_bytes, "B"),
         ]
         for setting, latency, energy in scored
     ]
-    return Table(["setting", "seeds", "validation %", "test %", "latency", "energy"], rows)
+    header = ["setting", "seeds", "validation %", "test %", "latency", "energy", "memory"]
+    return Table(header, rows)
 
 
 def _cost_cell(cost: Cost, unit: str) -> str:
@@ -125,6 +129,7 @@ def _records(rows: Sequence[StoredRun], settings: Sequence[Setting]) -> list[dic
         | {"seed": run.parameters["seed"]}
         | {name: vars(outcome)[name] for name in _MEASURES}
         | (blank if outcome.error else costs[run.setting()])
+        | {"footprint_bytes": outcome.footprint_bytes}
         | {"state_sha256": outcome.state_sha256, "key": run.key, "error": outcome.error}
         for run, outcome in rows
     ]

@@ -50,6 +50,14 @@ class Setting:
     def operations(self, phase: str) -> float:
         return statistics.fmean(row.outcome.operations[phase] for row in self.rows)
 
+    def modelled_energy(self, phase: str) -> float:
+        return statistics.fmean((o.modelled_energy or o.operations)[phase] for _, o in self.rows)
+
+    @property
+    def footprint_bytes(self) -> int | None:
+        """The largest over seeds."""
+        return max(row.outcome.footprint_bytes or 0 for row in self.rows) or None
+
     def _accuracies(self) -> list[float]:
         return [outcome.accuracy for _, outcome in self.rows if outcome.accuracy is not None]
 
@@ -121,7 +129,8 @@ def shared_hardware(setting: Setting, baseline: Setting) -> str | None:
 
 def normalised(setting: Setting, baseline: Setting, phase: str) -> Scored:
     """Measurements compare only within one hardware. Otherwise counted operations stand in."""
-    latency = energy = Cost(setting.operations(phase) / baseline.operations(phase), "modelled")
+    latency = Cost(setting.operations(phase) / baseline.operations(phase), "modelled")
+    energy = Cost(setting.modelled_energy(phase) / baseline.modelled_energy(phase), "modelled")
     if hardware := shared_hardware(setting, baseline):
         own, base = setting.timings[hardware], baseline.timings[hardware]
         latency = Cost(own.seconds[phase] / base.seconds[phase], "measured", own.seconds[phase])

@@ -1,4 +1,4 @@
-"""Choosing a sweep's setting by its score, under limits on accuracy, latency and energy."""
+"""Choosing a sweep's setting by its score, under limits on accuracy, costs and memory."""
 
 import shlex
 from collections.abc import Sequence
@@ -31,6 +31,7 @@ class Criteria:
     dataset: str | None = None
     neurons: int | None = None
     rule: str | None = None
+    max_memory: Limit | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.min_accuracy <= 1:
@@ -48,7 +49,11 @@ class Selection(NamedTuple):
 
 def select(folder: Path, criteria: Criteria) -> Selection:
     settings, notes = _considered(folder, criteria)
-    best = _ranked(scores.all_normalised(settings, criteria.phase), criteria)[: 1 + _RUNNERS_UP]
+    candidates = scores.all_normalised(settings, criteria.phase)
+    if criteria.max_memory:
+        most = _most_bytes(settings, criteria.max_memory)
+        candidates = [c for c in candidates if (c.setting.footprint_bytes or 0) <= most]
+    best = _ranked(candidates, criteria)[: 1 + _RUNNERS_UP] if candidates else []
     if not best:
         notes.append(f"None of the {len(settings)} settings meets the limits. Relax one.")
     ranking = [_summary(candidate, criteria) for candidate in best]
@@ -104,8 +109,18 @@ def _summary(candidate: Scored, criteria: Criteria) -> dict[str, Any]:
         "energy_ratio": energy.ratio,
         "energy_source": energy.source,
         "joules_per_image": energy.per_image,
+        "footprint_bytes": setting.footprint_bytes,
         "command": shlex.join(arguments),
     }
+
+
+def _most_bytes(settings: Sequence[Setting], limit: Limit) -> float:
+    if not all(setting.footprint_bytes for setting in settings):
+        raise TopSparkError(
+            "An earlier release made this sweep, and stored no sizes for --max-memory. Repeat the "
+            "sweep's command to add them: no run is trained again."
+        )
+    return limit.given(scores.baseline_of(settings).footprint_bytes or 0)
 
 
 def _within(costs: Sequence[Cost], limit: Limit | None, what: str) -> list[bool]:

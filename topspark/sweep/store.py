@@ -39,6 +39,9 @@ class Outcome:
     operations: dict[str, float] = field(default_factory=dict)  # Per image, by phase.
     timings: dict[str, CostPerImage] = field(default_factory=dict)  # By hardware.
     probe: str | None = None  # See probe.py. Format 1 had none.
+    # Nor had it these. Its weights had all their bits, so their operations stand for energy too.
+    modelled_energy: dict[str, float] = field(default_factory=dict)
+    footprint_bytes: int | None = None
 
 
 class StoredRun(NamedTuple):

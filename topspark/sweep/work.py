@@ -14,7 +14,8 @@ from topspark.data.shuffle import Shuffle
 from topspark.model import Model
 from topspark.model.local import field_shape
 from topspark.model.parameters import Parameters
-from topspark.profile.work import count_events
+from topspark.model.synapses import footprint_bytes
+from topspark.profile.work import modelled_costs
 from topspark.progress import Progress, no_progress
 from topspark.simulator import Simulator
 from topspark.sweep.plan import Run
@@ -62,7 +63,8 @@ def batches(runs: Iterable[Run], data: dict[str, SweepData], networks: int) -> l
     shapes: dict[tuple[Any, ...], dict[Parameters, list[Run]]] = {}
     for run in sorted(runs, key=_effort, reverse=True):
         p = Parameters(**run.parameters)
-        shape = (run.data, p.neurons, p.presentations, p.patch, p.stride)
+        # An engine is compiled for one pair of formulas, and takes their constants as data.
+        shape = (run.data, p.neurons, p.presentations, p.patch, p.stride, p.learning_rule())
         shapes.setdefault(shape, {}).setdefault(p, []).append(run)
     found: list[Batch] = []
     for (name, neurons, *_), by_network in shapes.items():
@@ -132,13 +134,13 @@ def _tested(
     model = simulator.model
     assert model.statistics
     sample = data.validation.images[:SAMPLE_IMAGES]
-    counted = {phase: count_events(model, sample, phase).operations for phase in PHASES}
+    costs = {phase: modelled_costs(model, sample, phase) for phase in PHASES}
     for run in runs:
         validation, test = (
             simulator.respond(split, early_exit=run.early_exit, progress=progress)
             for split in (data.validation, data.test)
         )
-        share_of_steps = float(validation.steps.mean()) / model.parameters.timesteps
+        shares = {"train": 1, "infer": float(validation.steps.mean()) / model.parameters.timesteps}
         outcome = Outcome(
             accuracy=data.test.accuracy(test.predictions),
             validation_accuracy=data.validation.accuracy(validation.predictions),
@@ -146,7 +148,9 @@ def _tested(
             dead_fraction=model.statistics.dead_fraction(),
             mean_steps=float(test.steps.mean()),
             state_sha256=model.state_sha256(),
-            operations=counted | {"infer": counted["infer"] * share_of_steps},
+            operations={phase: shares[phase] * costs[phase][0] for phase in PHASES},
+            modelled_energy={phase: shares[phase] * costs[phase][1] for phase in PHASES},
+            footprint_bytes=footprint_bytes(model),
             probe=probe(model.parameters, run.early_exit, data.probing, backend),
         )
         yield Finished(run.key, outcome, model)

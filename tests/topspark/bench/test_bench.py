@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 from doubles.scripted_gpu import script_card
 
-from topspark import Compute
+from topspark import Compute, Parameters
 from topspark.bench import rates
 from topspark.bench.job import Benchmark
 from topspark.bench.options import BenchOptions
-from topspark.bench.peers import run_peer
+from topspark.bench.peers import PeerError, require_supported, run_peer
 from topspark.bench.rows import Rate, Size, add_speedups, neuron_crossovers
 from topspark.profile.work import count_work
 from topspark.profile.workload import Workload
@@ -103,6 +103,21 @@ def test_a_run_beside_one_peer_that_answers_and_one_that_fails(cli, tmp_path):
     assert rows["infer early exit", "cpu", 1]["spikes_per_image"] < ours["spikes_per_image"]
     assert printed["notes"][-1].endswith("it failed (No module named cv2).")
     assert f"it is not in {tmp_path / 'genn'}" in printed["notes"][-2]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"on_post": "w"},
+        {"on_pre": "w"},
+        {"normalisation": "off"},
+        {"weight_bits": 4},
+        {"prune": 0.5},
+    ],
+)
+def test_peers_refuse_own_rules_and_coarse_synapses(settings):
+    with pytest.raises(PeerError, match=next(iter(settings))):
+        require_supported(Parameters(**settings))
 
 
 def test_a_peer_is_not_given_a_model_that_its_script_does_not_state(cli, tmp_path):

@@ -7,7 +7,7 @@ from topspark import Model, Parameters, from_arrays
 from topspark.profile import roofline, stages
 from topspark.profile.kernel_times import KernelProfile
 from topspark.profile.power import metered_energy
-from topspark.profile.work import count_events, count_work
+from topspark.profile.work import count_events, count_work, modelled_costs
 from topspark.profile.workload import Workload
 from topspark.profiling import Reading, Summary
 
@@ -35,6 +35,18 @@ def test_counts_of_a_network_whose_spikes_are_certain():
     assert (work.connection_sparsity, work.footprint_bytes) == (pytest.approx(0.3), 220)
     # 40 steps are two windows, each of which fetches the 3 rows of 10 bytes once.
     assert (work.row_bytes, work.distinct_row_bytes, work.learning_bytes) == (1200, 60, 0)
+
+
+def test_counts_and_costs_follow_few_bits_and_pruning():
+    workload = certain("infer", v_threshold=1000, weight_bits=5, prune=0.25)
+    # The two weakest synapses are those of two of the three inputs that spike.
+    model = workload.model.with_weights(np.tile(np.linspace(0.1, 1, 10), (5, 1)))
+    work = count_work(replace(workload, model=model))
+    assert work.synaptic_operations["Effective_ACs"] == pytest.approx(600 / 3)
+    assert (work.connection_sparsity, work.footprint_bytes) == (0.2, 32 + 5 * 2 + 5 * 4)
+    others = 3 * 40 + 5 * 40
+    costs = modelled_costs(model, workload.images, "infer")
+    assert costs == pytest.approx((others + 200, others + 200 * 5 / 15))
 
 
 def test_weight_updates_of_one_spike_an_image():

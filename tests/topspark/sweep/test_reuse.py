@@ -105,3 +105,11 @@ def test_a_users_file_stops_the_sweep_before_any_work(sweep, tmp_path, monkeypat
     outcome = sweep("--out", ".", *options)
     assert (outcome.status, name in outcome.err) == (2, True)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {name: mine}
+
+
+def test_a_released_store_gets_its_sizes_from_a_repeat_of_the_sweep(sweep, cli, tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "sweep")
+    assert "Repeat the sweep" in cli("select", folder, "--max-memory", "1MB").err
+    assert sweep(*FROZEN).json["computed"] == 0
+    choice = cli("select", folder, "--max-memory", "1MB", "--json").json["choice"]
+    assert choice["footprint_bytes"] == choice["neurons"] * 785 * 4
