@@ -16,7 +16,8 @@ from topspark.data.labels import as_labels
 from topspark.errors import TopSparkError
 from topspark.model import Model
 from topspark.model.health import training_warnings
-from topspark.model.presets import default_neurons, preset_parameters
+from topspark.model.parameters import checked_name
+from topspark.model.presets import preset_parameters, preset_shape
 from topspark.simulator import Simulator
 
 # `partial_fit` forgets class statistics over this many images per neuron, as neurons move on.
@@ -27,7 +28,7 @@ _first_batch = Lock()
 
 
 class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
-    """Learns without labels by STDP, and uses the labels only to name the neurons.
+    """Learns without labels by STDP, and uses the labels only for the neurons' votes.
 
     `neurons`, `timesteps` and `presentations` default to the preset's, and `settings` holds any
     other model parameter. `coding` and `invert` are those of `from_arrays`, and `notes_` says what
@@ -111,7 +112,7 @@ class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return super().score(X, _labels(y), sample_weight)
 
     def transform(self, X: Any) -> Array:
-        """Each neuron's spike count, as (samples, neurons)."""
+        """Each neuron's spike count, as (samples, neurons), with the neurons group after group."""
         images = self._coded(X)
         return self.simulator_.spike_counts(images)
 
@@ -129,7 +130,7 @@ class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             X, y, hold_out=False, coding=coding, invert=self.invert, classes=classes
         )
         # The preset would fit the size and the fall of the learning rate to this one batch.
-        neurons = self.neurons or default_neurons(dataset.info)
+        neurons = preset_shape(dataset.info, self.preset, self._settings()).neurons
         halving = _MEMORY_PER_NEURON * neurons
         simulator = self._untrained(dataset, neurons=neurons, potentiation_halving=halving)
         self._learn(simulator, dataset.train)
@@ -150,12 +151,13 @@ class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             if self.early_exit:
                 simulator.calibrate(batch)
 
-    def _untrained(self, dataset: Dataset, **defaults: Any) -> Simulator:
+    def _settings(self) -> dict[str, Any]:
         names = ("neurons", "timesteps", "presentations", "rule", "seed")
         named = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-        parameters = preset_parameters(
-            dataset, self.preset, **(defaults | named | (self.settings or {}))
-        )
+        return named | {checked_name(name): value for name, value in (self.settings or {}).items()}
+
+    def _untrained(self, dataset: Dataset, **defaults: Any) -> Simulator:
+        parameters = preset_parameters(dataset, self.preset, **(defaults | self._settings()))
         model = Model.untrained(dataset, parameters)
         return Simulator(model, Compute(self.backend, threads=self.threads))
 

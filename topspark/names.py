@@ -5,6 +5,6 @@ BACKENDS = ("auto", "cpu", "cuda", "emulator", "torch")
 CUDA_BACKENDS = ("cuda", "emulator")
 # The CUDA ladder, from the bottom rung to the default.
 VARIANTS = ("unfused", "fused", "graph", "persistent")
-PRESETS = ("paper", "tuned")
+PRESETS = ("paper", "tuned", "local")
 CODINGS = ("auto", "shared", "ranges", "curves")
 INVERSIONS = ("auto", "never", "always")

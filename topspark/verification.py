@@ -13,6 +13,7 @@ from topspark.data import Dataset, from_arrays
 from topspark.data.arrays import Array
 from topspark.errors import KernelFault
 from topspark.model import Model, Network
+from topspark.model.local import picture_shape
 from topspark.model.parameters import CHOICES, Parameters
 from topspark.model.presets import preset_parameters
 from topspark.model.readout import ClassStatistics
@@ -62,7 +63,9 @@ def observe(backend: Backend, case: Case) -> dict[str, Array]:
 
     seen["class totals"] = totals = engine.label(case.images, case.labels, case.classes)
     statistics = ClassStatistics(totals * 1.0, np.bincount(case.labels, None, case.classes) * 1.0)
-    readout = statistics.readout(parameters.readout)
+    # Back ends see only a table of votes, and one that needs no training serves as well.
+    kind = "evidence" if parameters.readout == "learned" else parameters.readout
+    readout = statistics.readout(kind)
     early = readout._replace(exit_lead=float(np.max(readout.votes / readout.divisors)) / 2)
     for stage, rule in (("inference", readout), ("early exit", early)):
         trace = Trace.blank(*shape, potentials=True, traces=False)
@@ -119,22 +122,27 @@ def cuda_coverage(computes: list[Compute]) -> str:
 def standard_cases(
     dataset: Dataset, preset: str | None, images: int, **settings: Any
 ) -> dict[str, Case]:
-    """Both presets under both rules, unless the arguments name one."""
+    """Every preset that suits the data, under both rules, unless the arguments name one."""
     if simulating():
         # A few of the pixels, and strong weights so that so few still cause spikes.
         pixels = dataset.train.images[:100]
         brightest = np.argsort(pixels.sum(0), kind="stable")[-9:]
-        dataset = from_arrays(
-            pixels[:, brightest], np.arange(len(pixels)) % 2, hold_out=False, coding="shared"
-        )
+        few = pixels[:, brightest].reshape(-1, 3, 3)
+        dataset = from_arrays(few, np.arange(len(pixels)) % 2, hold_out=False, coding="shared")
         tiny = {"neurons": 11, "timesteps": 8, "max_rate": 700, "weight_norm": 2.5}
         images, settings = min(images, 3), tiny | settings
     rules = [settings.pop("rule")] if "rule" in settings else CHOICES["rule"]
+    presets = {name: settings for name in ([preset] if preset else PRESETS) if name != "local"}
+    if preset == "local" or (not preset and dataset.info.picture_shape and not dataset.info.coding):
+        # Four small groups, as the emulator and PyTorch take minutes over the preset's own.
+        height, width, _ = picture_shape(dataset.info)
+        small = {"patch": max(height, width) // 2 + 1, "stride": max(height, width), "neurons": 70}
+        presets["local"] = settings if "patch" in settings else small | settings
     return {
         f"{name} {rule}": case_from(
-            dataset, [preset_parameters(dataset, name, rule=rule, **settings)], images
+            dataset, [preset_parameters(dataset, name, rule=rule, **own)], images
         )
-        for name in ([preset] if preset else PRESETS)
+        for name, own in presets.items()
         for rule in rules
     }
 

@@ -14,13 +14,13 @@ def test_one_changed_bit_is_noticed(cli, monkeypatch):
     assert outcome.out.endswith("The CUDA kernels were NOT checked.\n")
 
 
-def test_every_variant_is_checked_on_real_images_for_both_rules_and_presets(cli):
+def test_every_variant_is_checked_on_real_images_for_both_rules_and_all_presets(cli):
     pytest.importorskip("numba_cuda")
     checks = cli("verify", "--presentations", 2, "--json").json["checks"]
     where = "emulator" if availability.why_no_cuda() else "cuda"
     assert {(c["case"], c["variant"]) for c in checks if c["backend"] == where} >= {
         (f"{preset} {rule}", variant)
-        for preset in ("paper", "tuned")
+        for preset in ("paper", "tuned", "local")
         for rule in ("stdp1", "stdp2")
         for variant in VARIANTS
     }

@@ -91,6 +91,9 @@ class Benchmark:
             elif not workload.early_exit:  # The reference runs every step anyway.
                 yield Compute(best.name, threads=fewest).open()
         if _COMPILED_TORCH in self.options.backends and job_of(workload) == "infer":
+            if workload.model.group_count > 1:
+                self._note("No compiled PyTorch for patches: it would compile each group apart.")
+                return
             from topspark.bench.compiled_torch import CompiledTorchBackend
 
             yield CompiledTorchBackend(fewest)

@@ -17,6 +17,7 @@ def _microseconds(rate: float | None) -> str:
 
 _ROWS: dict[str, Callable[[Result], str]] = {
     "accuracy": lambda r: figure(r.accuracy, ".2%"),
+    "read-out": lambda r: r.parameters["readout"],
     "silent images": lambda r: figure(r.silent_fraction, ".2%"),
     "dead neurons": lambda r: figure(r.dead_fraction, ".2%"),
     "timesteps": lambda r: str(r.parameters["timesteps"]),

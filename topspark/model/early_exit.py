@@ -16,7 +16,9 @@ _FEWEST_IMAGES, _MOST_IMAGES = 500, 20_000
 # In units of one typical spike's whole vote. Smaller leads lose accuracy and save next to nothing.
 _LEADS = [0.75, 0.9, 1.25, 1.5, 1.75, 2.5, 3.5, 5, 8, 16]
 # In units of the lead that one typical spike gives. At 0, each group stops at its first spike.
-_RELATIVE_LEADS = [0.0, 2, 4, 8]
+_RELATIVE_LEADS = [0.0, 2, 4]
+# Votes that have learned their images by heart get them right at any lead, and so hide a loss.
+_FEWEST_ERRORS = 0.001
 
 
 def calibrated_lead(
@@ -42,5 +44,7 @@ def calibrated_lead(
         return math.inf
     spike = np.median(worths[worths > 0])
     full = right(math.inf)
+    if kind == "learned" and 1 - full.mean() < _FEWEST_ERRORS:
+        return math.inf
     leads = (float(np.float32(multiple * spike)) for multiple in multiples)
     return next((lead for lead in leads if is_safe(right(lead))), math.inf)

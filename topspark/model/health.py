@@ -6,6 +6,7 @@ from topspark.data.arrays import Array, to_host
 from topspark.kernels.constants import unpack
 from topspark.kernels.encoding import CERTAIN, image_gain
 from topspark.model import Model
+from topspark.model.local import patches
 from topspark.model.packing import packed_constants
 from topspark.model.parameters import Parameters
 
@@ -15,9 +16,7 @@ _SILENT, _DEAD, _SATURATED, _ABOVE_GUESSING = 0.05, 0.25, 0.5, 0.02
 def saturated_fraction(parameters: Parameters, images: Array, fields: Array | None = None) -> float:
     """The share of inputs above zero that spike in every step, over a sample of the images."""
     constants = unpack(*packed_constants(parameters))
-    sample = to_host(images[:: max(1, len(images) // 200)]).astype(np.int64)
-    if fields is not None:
-        sample = sample[:: -(-len(fields) // 10)][:, fields].reshape(-1, fields.shape[1])
+    sample = patches(to_host(images[:: max(1, len(images) // 200)]), fields).astype(np.int64)
     gains = np.array([image_gain(constants, squares) for squares in np.square(sample).sum(1)])
     saturated = sample * gains[:, None] >= CERTAIN
     return float(saturated[sample > 0].mean()) if sample.any() else 0.0

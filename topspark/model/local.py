@@ -8,7 +8,7 @@ from topspark.data import DataInfo
 from topspark.data.arrays import Array
 from topspark.data.ink import as_pictures
 from topspark.errors import TopSparkError
-from topspark.limits import MAX_TIMESTEPS
+from topspark.limits import require_memory
 from topspark.model.parameters import Parameters
 
 
@@ -30,11 +30,6 @@ def field_shape(p: Parameters, data: DataInfo) -> tuple[int, int]:
         return 1, data.inputs
     height, width, channels = picture_shape(data)
     groups = len(_starts(height, p.patch, p.stride)) * len(_starts(width, p.patch, p.stride))
-    if groups * p.timesteps > MAX_TIMESTEPS:  # An image's votes must add up within 32 bits.
-        raise TopSparkError(
-            f"{groups:,} groups times {p.timesteps:,} timesteps is more than {MAX_TIMESTEPS:,}. "
-            "Use a longer stride or fewer --timesteps."
-        )
     return groups, min(p.patch, height) * min(p.patch, width) * channels
 
 
@@ -42,14 +37,24 @@ def receptive_fields(p: Parameters, data: DataInfo) -> Array | None:
     """`Network.fields`: patches in reading order, each as (rows, columns, channels), flattened."""
     if not p.patch:
         return None
-    field_shape(p, data)
+    picture_shape(data)
     return _fields(data.image_shape, p.patch, p.stride)
+
+
+def patches(images: Array, fields: Array | None) -> Array:
+    """What the groups see of some of the images, as rows. They take about as much memory."""
+    if fields is None:
+        return images
+    some = images[:: max(1, fields.size // images.shape[1])]
+    return some.take(fields, 1).reshape(-1, fields.shape[1])
 
 
 @lru_cache(maxsize=8)
 def _fields(shape: tuple[int, ...], patch: int, stride: int) -> Array:
     pixels = as_pictures(np.arange(np.prod(shape), dtype=np.int32)[None], shape)[0]
     tops, lefts = (_starts(side, patch, stride) for side in pixels.shape[:2])
+    needed = 8 * len(tops) * len(lefts) * pixels[:patch, :patch].size
+    require_memory(needed, "The table of patches", "Use a longer stride.")
     fields = np.array([pixels[y : y + patch, x : x + patch].ravel() for y in tops for x in lefts])
     fields.flags.writeable = False
     return fields

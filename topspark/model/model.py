@@ -9,7 +9,7 @@ import numpy as np
 from topspark.data import DataInfo, Dataset
 from topspark.data.arrays import Array, to_host
 from topspark.errors import TopSparkError
-from topspark.limits import MAX_PRESENTATIONS, require_memory
+from topspark.limits import MAX_PRESENTATIONS, MAX_TIMESTEPS, require_memory
 from topspark.model.frozen import frozen
 from topspark.model.local import field_shape, receptive_fields
 from topspark.model.network import Network, group_parameters
@@ -37,7 +37,7 @@ class Model:
     def __post_init__(self) -> None:
         object.__setattr__(self, "weights", frozen("weights", self.weights, np.float32, most=1))
         object.__setattr__(self, "thetas", frozen("thetas", self.thetas, np.float32))
-        groups, inputs = field_shape(self.parameters, self.data)
+        groups, inputs = _checked_shape(self.parameters, self.data)
         neurons, classes = groups * self.parameters.neurons, len(self.data.classes)
         _require_shape("weights (neurons, inputs)", self.weights, (neurons, inputs))
         _require_shape("thetas", self.thetas, (neurons,))
@@ -59,7 +59,7 @@ class Model:
 
     @classmethod
     def untrained(cls, dataset: Dataset, parameters: Parameters) -> Self:
-        groups, inputs = field_shape(parameters, dataset.info)
+        groups, inputs = _checked_shape(parameters, dataset.info)
         neurons = groups * parameters.neurons
         require_memory(
             neurons * (inputs * _BYTES_PER_SYNAPSE + len(dataset.info.classes) * 64),
@@ -121,6 +121,16 @@ class Model:
         digest = hashlib.sha256(np.ascontiguousarray(self.weights, "<f4").data)
         digest.update(np.ascontiguousarray(self.thetas, "<f4").data)
         return digest.hexdigest()
+
+
+def _checked_shape(p: Parameters, data: DataInfo) -> tuple[int, int]:
+    groups, inputs = field_shape(p, data)
+    if groups * p.timesteps > MAX_TIMESTEPS:  # An image's votes must add up within 32 bits.
+        raise TopSparkError(
+            f"{groups:,} groups times {p.timesteps:,} timesteps is more than {MAX_TIMESTEPS:,}. "
+            "Use a longer stride or fewer --timesteps."
+        )
+    return groups, inputs
 
 
 def _require_shape(name: str, array: Array, shape: tuple[int, ...]) -> None:

@@ -45,9 +45,10 @@ class Perceptron:
         count = len(labels)
         passes = min(max(_FEWEST_PASSES, _ENOUGH_SAMPLES // max(1, count)), _MOST_PASSES)
         order = Shuffle(seed, count).between(0, passes * count)
-        return cls._after(
-            np.zeros(shape, np.int32), np.zeros(shape, np.int64), spikes, labels, order
-        )
+        zeros = np.zeros(shape, np.int32), np.zeros(shape, np.int64)
+        learned = cls._after(*zeros, spikes, labels, order)
+        # Each sample counts once, or the passes would outweigh the samples that come later.
+        return cls(learned.weights, learned.sums // passes)
 
     def continued(self, spikes: SpikeLists, labels: Array, classes: int, keep: float) -> Self:
         """After each sample once, in order. A share `keep` of the old sums stays."""

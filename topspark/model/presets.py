@@ -1,4 +1,4 @@
-"""The two starting points for parameters: the paper's network, and ours."""
+"""The starting points for parameters: the paper's network, and two of ours."""
 
 import math
 from typing import Any
@@ -10,11 +10,15 @@ from topspark.data.arrays import Array, to_host
 from topspark.data.coding import FEW_CURVES
 from topspark.errors import TopSparkError
 from topspark.limits import MAX_NEURONS
-from topspark.model.parameters import Parameters
+from topspark.model.local import field_shape, patches, picture_shape, receptive_fields
+from topspark.model.parameters import Parameters, checked_value
 from topspark.names import PRESETS
 
 STDP2_POTENTIATION = 0.03
 _NEURONS_PER_CLASS = 4
+_LOCAL_SYNAPSES = 2_000_000
+# The settings that other values are derived from.
+_SHAPING = ("neurons", "rule", "patch", "stride")
 
 
 def default_preset(dataset: Dataset) -> str:
@@ -32,27 +36,56 @@ def preset_parameters(dataset: Dataset, preset: str | None = None, **settings: A
     preset = preset or default_preset(dataset)
     if preset not in PRESETS:
         raise TopSparkError(f"preset must be {' or '.join(PRESETS)}, not {preset!r}.")
-    settings = {"neurons": default_neurons(dataset.info, len(dataset.train))} | settings
-    # Rules below depend on the size and the learning rule, which the settings may change.
-    shape = Parameters().changed(**{k: settings[k] for k in ("neurons", "rule") if k in settings})
-    values = _paper(shape, dataset) if preset == "paper" else _tuned(shape, dataset)
-    return Parameters().changed(**(values | settings))
+    shape = preset_shape(dataset.info, preset, settings, len(dataset.train))
+    values = {"paper": _paper, "tuned": _tuned, "local": _local}[preset](shape, dataset)
+    return shape.changed(**(values | settings))
+
+
+def preset_shape(
+    info: DataInfo, preset: str, settings: dict[str, Any], samples: int | None = None
+) -> Parameters:
+    """The patches, neurons and learning rule, from which the preset's other values follow."""
+    given = {name: checked_value(name, value) for name, value in settings.items()}
+    shape = {name: given[name] for name in _SHAPING if name in given}
+    if preset != "local":
+        return Parameters().changed(**{"neurons": default_neurons(info, samples)} | shape)
+    if "patch" not in shape:
+        shape["patch"] = max(4, (35 * min(picture_shape(info)[:2]) + 50) // 100)
+    if patch := shape["patch"]:
+        shape.setdefault("stride", max(1, (3 * patch + 5) // 10))
+    inputs = math.prod(field_shape(Parameters().changed(**shape), info))
+    fitting = _LOCAL_SYNAPSES // inputs // 64 * 64
+    return Parameters().changed(**{"neurons": min(max(64, fitting), 384)} | shape)
 
 
 def _paper(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
-    values: dict[str, Any] = {"weight_norm": dataset.info.inputs / 10}
+    values: dict[str, Any] = {"weight_norm": field_shape(shape, dataset.info)[1] / 10}
     if shape.rule == "stdp2":
         values["potentiation"] = STDP2_POTENTIATION
     return values
 
 
-def _tuned(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
+def _local(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
+    """docs/local.md gives the reason for each difference from `tuned`."""
+    images = len(dataset.train)
+    length = max(images, min(60_000, 20 * images))
+    return _tuned(shape, dataset, rate=1000, reset=0.45) | {
+        "presentations": length,
+        "potentiation_halving": length // 20,
+        "readout": "learned",
+    }
+
+
+def _tuned(
+    shape: Parameters, dataset: Dataset, rate: int = 500, reset: float = 0.9
+) -> dict[str, Any]:
     """docs/tuned.md gives the reason for each rule, and what it adds."""
-    images, neurons, rate, rest = len(dataset.train.images), shape.neurons, 500, -65
-    input_norm = _typical_norm(to_host(dataset.train.spread(2000).images))
+    images, neurons, rest = len(dataset.train.images), shape.neurons, -65
+    fields = receptive_fields(shape, dataset.info)
+    input_norm = _typical_norm(patches(to_host(dataset.train.spread(2000).images), fields))
     weight_norm = 0.38 * input_norm
     # With only a handful of lit inputs, ten steps hold too few spikes to tell samples apart.
-    stretch = max(1, round(9 / input_norm**2))
+    stretch = max(1, round(4500 / rate / input_norm**2))
     curves = dataset.info.coding.curves if dataset.info.coding else 1
     if curves > 1:
         # Close values differ only in the heights of the same few curves, which takes more spikes.
@@ -77,7 +110,7 @@ def _tuned(shape: Parameters, dataset: Dataset) -> dict[str, Any]:
         "weight_metric": "l2",
         "weight_norm": weight_norm,
         "v_rest": rest,
-        "v_reset": rest + 0.9 * gain,
+        "v_reset": rest + reset * gain,
         "v_threshold": rest + 1.9 * gain,
         "refractory": 1,
         "inhibition": 20 * gain,

@@ -32,3 +32,17 @@ def test_a_lead_must_be_safe_by_two_standard_errors(lost, gained, lead):
 
 def test_too_few_images_allow_no_early_exit():
     assert (lead_for(499, 0, 0), lead_for(500, 0, 0)) == (math.inf, 1.5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "errors", "least_safe", "lead"),
+    [("evidence", 0, 0, 0), ("learned", 20, 1, 3), ("learned", 5, 0, math.inf)],
+)
+def test_relative_votes_are_measured_by_one_spike_s_lead(kind, errors, least_safe, lead):
+    readout = Readout(np.int32([[8, 5, 0]]), np.full(3, 2, np.float32))  # It leads by 1.5.
+
+    def predict(some, readout):
+        return np.arange(len(some)) < errors + 100 * (readout.exit_lead < least_safe)
+
+    labelled = Split(np.zeros((10_000, 1)), np.zeros(10_000, int))
+    assert calibrated_lead(predict, readout, labelled, kind) == lead

@@ -37,7 +37,7 @@ def test_samples_sorted_by_class_are_shuffled():
     # One neuron fires for both classes, a little more often for the one that comes last.
     labels = np.repeat([0, 1], [2000, 3000])
     sums = Perceptron.fitted(lists([[0]] * 5000), labels, (1, 2), seed=0).sums
-    assert sums[0, 1] / 100_000 > 2  # In file order it would swing from -4 to 4, and average 0.8.
+    assert sums[0, 1] / 5000 > 2  # In file order it would swing from -4 to 4, and average 0.8.
 
 
 @pytest.fixture(scope="module")
