@@ -1,18 +1,38 @@
+import inspect
 import re
 from pathlib import Path
 
+import matplotlib
 import pytest
 
+import topspark
+
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_python_page_runs(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("page", "written"),
+    [("python.md", {"model.safetensors", "model.nir"}), ("experiments.md", {"learned.png"})],
+)
+def test_a_page_s_python_runs(tmp_path, monkeypatch, page, written):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    matplotlib.use("agg")
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     for block in blocks:
         exec(block, {})
-    assert {path.name for path in tmp_path.iterdir()} == {"model.safetensors", "model.nir"}
+    assert {path.name for path in tmp_path.iterdir()} == written
+
+
+@pytest.mark.parametrize("name", topspark.__all__)
+def test_the_reference_has_every_public_name_with_its_arguments(name):
+    first_cells = re.findall(r"^\| (.*?) \|", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    entry = re.search(rf"`{name}(\((.*?)\))?`", " ".join(first_cells))
+    assert entry, f"docs/api.md lacks {name}"
+    if entry[1] or inspect.isfunction(getattr(topspark, name)):
+        own = inspect.signature(getattr(topspark, name)).parameters.values()
+        names = [p.name for p in own if p.kind != p.VAR_KEYWORD and p.name != "progress"]
+        assert [word for word in (entry[2] or "").split(", ") if word[:1] != "*"] == names
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
