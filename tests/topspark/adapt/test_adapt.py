@@ -158,3 +158,10 @@ def test_mistakes_are_named(adapt, arguments, words):
     outcome = adapt(*arguments)
     assert outcome.status == 2
     assert words in outcome.err
+
+
+def test_the_stream_runs_with_few_bits_if_asked(adapt, tmp_path):
+    job = ("--deadline", "1s", "--images", 200, "--timesteps", 30, "--out", tmp_path / "out")
+    coarse = adapt(*job, "--set", "prune=0.97").json
+    assert load_model(tmp_path / "out").parameters.prune == 0.97
+    assert coarse["accuracy"] < adapt(*job).json["accuracy"] - 0.1

@@ -44,3 +44,14 @@ def test_a_saved_model_is_exported_with_few_bits_and_pruned(cli, model_file):
 def test_a_saved_model_keeps_its_other_settings(cli, model_file):
     outcome = cli("infer", model_file, "--set", "theta_plus=2")
     assert (outcome.status, "train again" in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize("preset", ["paper", "tuned"])
+def test_four_bits_lose_at_most_a_point_on_a_saved_model(cli, tmp_path, preset):
+    job = ("--preset", preset, "--neurons", 100, "--presentations", 8000, "--out", tmp_path / "m")
+    full = cli("train", *job, "--json").json
+    few = cli("infer", tmp_path / "m", "--set", "weight_bits=4", "--json").json
+    assert few["accuracy"] >= full["accuracy"] - 0.01
+    assert few["footprint_bytes"] < full["footprint_bytes"] / 7.9
+    pruned = cli("infer", tmp_path / "m", "--set", "prune=0.97", "--json").json
+    assert pruned["accuracy"] < full["accuracy"] - 0.1

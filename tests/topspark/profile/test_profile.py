@@ -48,7 +48,8 @@ def test_the_three_files_of_a_cpu_profile_with_a_users_name(cli, tmp_path):
 
 def test_a_saved_model_in_the_terminal_has_no_energy(cli, model_file):
     options = ("--backend", "cpu", "--mode", "train", "--timesteps", 10, "--seconds", 0.02)
-    out = cli("profile", "--model", model_file, *options).out
+    out = cli("profile", "--model", model_file, *options, "--set", "prune=0.75").out
+    assert re.search(r"connection sparsity +7[45]\.", out)
     assert "Training on mnist-sample, N=100, T=10" in out
     assert "normalise" in out
     assert "none: NVML meters only GPUs" in out
