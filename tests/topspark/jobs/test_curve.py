@@ -41,11 +41,12 @@ def test_a_curve_changes_no_bit_of_the_model_and_no_count_of_the_tests(sample, u
 
 
 def test_the_curve_s_own_images_label_no_neuron(sample, untrained):
-    model, result = train(untrained, sample, CPU, evaluate_every=1000, calibrate=False)
+    _, result = train(untrained, sample, CPU, evaluate_every=500, calibrate=False)
     rest, validation = sample.without_validation()
-    simulator = Simulator(model, CPU)
+    # Untrained neurons hardly prefer a class, so other labelling images would show at once.
+    simulator = Simulator(untrained, CPU)
     simulator.label(rest.train)
-    assert result.history[-1].accuracy == evaluate(simulator, validation).accuracy
+    assert result.history[0].accuracy == evaluate(simulator, validation).accuracy
 
 
 def test_resuming_goes_on_with_the_curve_on_the_images_that_were_left_out(cli, sample, tmp_path):
