@@ -40,13 +40,18 @@ def test_a_curve_changes_no_bit_of_the_model_and_no_count_of_the_tests(sample, u
     assert load_history(tmp_path / "m", untrained) == []
 
 
-def test_the_curve_s_own_images_label_no_neuron(sample, untrained):
-    _, result = train(untrained, sample, CPU, evaluate_every=500, calibrate=False)
-    rest, validation = sample.without_validation()
-    # Untrained neurons hardly prefer a class, so other labelling images would show at once.
-    simulator = Simulator(untrained, CPU)
-    simulator.label(rest.train)
-    assert result.history[0].accuracy == evaluate(simulator, validation).accuracy
+def test_the_curve_s_own_images_label_no_neuron(sample, untrained, monkeypatch):
+    used, label = [], Simulator.label
+
+    def watched(simulator, split, **options):
+        used.append({bytes(image) for image in split.images})
+        label(simulator, split, **options)
+
+    monkeypatch.setattr(Simulator, "label", watched)
+    train(untrained, sample, CPU, evaluate_every=1000, calibrate=False)
+    validation = {bytes(image) for image in sample.without_validation()[1].images}
+    # The curve's two points, and then the model itself.
+    assert [len(images & validation) for images in used] == [0, 0, 800]
 
 
 def test_resuming_goes_on_with_the_curve_on_the_images_that_were_left_out(cli, sample, tmp_path):
