@@ -76,7 +76,8 @@ class _Pointer(types.CPointer):
 class _StructPointer(types.Type):
     def __init__(self, struct: type, form: object) -> None:
         self.fields, self.form = struct.__annotations__, form
-        super().__init__(f"topspark.{struct.__name__}")
+        # Symbols are named by type, and forms that were cached apart must not share any.
+        super().__init__(f"topspark.{struct.__name__}[{form}]")
 
     @property
     def key(self) -> object:
