@@ -50,6 +50,8 @@ def main(path: str, dataset: str, simulator: str = "norse") -> None:
         state, votes = None, torch.zeros(())
         for spikes in input_spikes(images, graph.metadata):
             output, state = network(spikes, state)
+            if simulator == "norse":  # Where a graph branches, it returns the last branch alone.
+                output = sum(out for name, out in state.cache.items() if name.startswith("votes"))
             votes = votes + output.detach()
         right += int(((votes.argmax(1) == labels) & (votes.amax(1) > 0)).sum())
     print(f"{right / len(test.images):.2%}")

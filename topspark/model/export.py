@@ -47,7 +47,10 @@ def nir_graph(model: Model) -> nir.NIRGraph:
         "input": nir.Input(np.array([groups * inputs])),
         "output": nir.Output(np.array([len(readout.divisors)])),
     }
-    edges: list[tuple[str, str]] = []
+    edges, end = [], "output"
+    if fields is not None:  # snnTorch adds up the edges into a layer, but not those into an output.
+        nodes["total"] = nir.Linear(np.eye(len(readout.divisors), dtype=np.float32))
+        edges, end = [("total", "output")], "total"
     for k, group in enumerate(network.groups()):
         own, path, suffix = _group_nodes(group, votes[k]), _PATH, ""
         if fields is not None:
@@ -55,7 +58,7 @@ def nir_graph(model: Model) -> nir.NIRGraph:
             own["patch"] = nir.Linear(np.eye(inputs, groups * inputs, k * inputs, np.float32))
             path, suffix = ("patch", *_PATH), f"_{k}"
         nodes |= {name + suffix: node for name, node in own.items()}
-        edges += pairwise(["input", *(name + suffix for name in path), "output"])
+        edges += pairwise(["input", *(name + suffix for name in path), end])
     metadata = {
         "dt": STEP_SECONDS,
         "timesteps": p.timesteps,

@@ -169,7 +169,7 @@ def test_the_export_has_nodes_for_each_group(local, tmp_path):
     assert np.allclose(weights / weights.max(1)[:, None], read / read.max(1)[:, None])
     votes = local.statistics.readout("learned").votes[own]
     assert np.array_equal(nodes["votes_4"].weight.T * 2**15, votes)
-    assert {("input", "patch_4"), ("inhibition_4", "neurons_4"), ("votes_4", "output")} < {
+    assert {("input", "patch_4"), ("inhibition_4", "neurons_4"), ("votes_4", "total")} < {
         *graph.edges
     }
 
