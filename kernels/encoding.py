@@ -34,15 +34,28 @@ def input_phase(stream: np.uint32, index: Int) -> np.uint32:
 @rule
 def input_spikes(c: Constants, phase: np.uint32, limit: np.int32, step: Int) -> bool:
     if c.spacing == FIRST:
-        # Once, in the step in which the limits so far add up to certainty.
-        before = np.int64(step) * np.int64(limit)
-        return bool((before < CERTAIN) & (before + limit >= CERTAIN))
+        return first_spike(limit, step)
     if c.spacing == EVEN:
-        # The phase advances by the limit, so it wraps once in every 1/p steps.
-        draw = np.int32(multiply_add(step, limit, phase) & np.uint32(CERTAIN - 1))
-    else:
-        draw = np.int32(fold(phase, step) >> np.uint32(8))
-    return bool(draw < limit)
+        return even_spike(phase, limit, step)
+    return random_spike(phase, limit, step)
+
+
+@rule
+def random_spike(phase: np.uint32, limit: np.int32, step: Int) -> bool:
+    return bool(np.int32(fold(phase, step) >> np.uint32(8)) < limit)
+
+
+@rule
+def even_spike(phase: np.uint32, limit: np.int32, step: Int) -> bool:
+    """The phase advances by the limit, so it wraps once in every 1/p steps."""
+    return bool(np.int32(multiply_add(step, limit, phase) & np.uint32(CERTAIN - 1)) < limit)
+
+
+@rule
+def first_spike(limit: np.int32, step: Int) -> bool:
+    """Once, in the step in which the limits so far add up to certainty."""
+    before = np.int64(step) * np.int64(limit)
+    return bool((before < CERTAIN) & (before + limit >= CERTAIN))
 
 
 @rule

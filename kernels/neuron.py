@@ -11,10 +11,21 @@ LAST_INDEX = 0xFFFF
 
 
 @rule
+def charge_of(drive: Int) -> Float:
+    """A sum of 16-bit weights, as a potential."""
+    return mul(np.float32(drive), WEIGHT_STEP)
+
+
+@rule
 def integrate(c: Constants, v: Float, drive: np.int32, listening: bool, inhibited: bool) -> Float:
-    """Leak toward rest; unless refractory, add the summed weights and subtract the inhibition."""
+    return charged(c, v, charge_of(drive), listening, inhibited)
+
+
+@rule
+def charged(c: Constants, v: Float, charge: Float, listening: bool, inhibited: bool) -> Float:
+    """Leak toward rest; unless refractory, add the charge and subtract the inhibition."""
     leaked = mul(v - c.rest, c.decay) + c.rest
-    driven = leaked + mul(np.float32(drive), WEIGHT_STEP)
+    driven = leaked + charge
     if inhibited:
         driven = driven - c.inhibition
     return driven if listening else leaked

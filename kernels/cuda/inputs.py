@@ -3,9 +3,10 @@
 import numpy as np
 from numba import cuda
 
-from ..arithmetic import ZERO, Int
+from ..arithmetic import ZERO, Array, Float, Int
 from ..buffers import PREDICTION, SPIKES, STEPS
-from ..encoding import image_gain, input_phase, input_spikes, spike_limit
+from ..constants import GIVEN, Constants
+from ..encoding import given_spike, image_gain, input_phase, input_spikes, spike_limit
 from ..hashing import pixel_key, presentation_stream
 from ..plasticity import next_trace
 from ..readout import NO_PREDICTION
@@ -21,11 +22,30 @@ from .layout import (
     Work,
     first_neuron,
     first_owned,
+    image_of,
     is_recorded,
     next_neuron,
     next_owned,
+    recorded_row,
     spike_count_word,
 )
+
+
+@stage
+def phase_and_limit(
+    c: Constants, row: Array, inputs: Int, i: Int, stream: np.uint32, gain: Float
+) -> tuple[np.uint32, np.int32]:
+    """All that `spikes_now` needs to know of input `i`."""
+    if c.spacing == GIVEN:
+        return np.uint32(i), np.int32(inputs)
+    return input_phase(stream, i), spike_limit(row[i], gain)
+
+
+@stage
+def spikes_now(c: Constants, row: Array, phase: np.uint32, limit: np.int32, step: Int) -> bool:
+    if c.spacing == GIVEN:
+        return given_spike(row, limit, phase, step)
+    return input_spikes(c, phase, limit, step)
 
 
 @stage
@@ -58,11 +78,10 @@ def begin_image(b: Block, work: Work, item: np.uint32) -> None:
     _reset(b, work, item)
     cuda.syncthreads()
 
-    row = np.uint32(work.orders[cuda.blockIdx.y, item]) if b.learning else item
-    pixels = work.images[row]
+    pixels, inputs = work.images[image_of(b, work, item)], np.uint32(b.weights.shape[1])
     squares, image_key = np.uint32(0), np.uint32(0)
     i = first_owned()
-    while i < np.uint32(len(pixels)):
+    while i < inputs:
         byte = np.uint32(pixels[i])
         if byte:
             s.lit[cuda.atomic.add(s.status, LIT_COUNT, 1)] = i
@@ -77,8 +96,9 @@ def begin_image(b: Block, work: Work, item: np.uint32) -> None:
     stream, gain = presentation_stream(b.c.seed, key), image_gain(b.c, s.status[SQUARES])
     slot, lit_count = first_owned(), s.status[LIT_COUNT]
     while slot < lit_count:
-        s.phases[slot] = input_phase(stream, s.lit[slot])
-        s.limits[slot] = spike_limit(pixels[s.lit[slot]], gain)
+        s.phases[slot], s.limits[slot] = phase_and_limit(
+            b.c, pixels, inputs, s.lit[slot], stream, gain
+        )
         if b.learning:
             s.pre_traces[slot] = ZERO
         slot = next_owned(slot)
@@ -90,11 +110,15 @@ def encode(b: Block, work: Work, item: np.uint32, step: Int) -> None:
     s = b.state
     slot, lit_count = first_owned(), s.status[LIT_COUNT]
     while slot < lit_count:
-        spiked = input_spikes(b.c, s.phases[slot], s.limits[slot], step)
+        spiked = spikes_now(
+            b.c, work.images[image_of(b, work, item)], s.phases[slot], s.limits[slot], step
+        )
         if spiked:
             s.spikes[cuda.atomic.add(s.status, spike_count_word(step), 1)] = s.lit[slot]
         if b.learning:
             s.pre_traces[slot] = next_trace(b.c, s.pre_traces[slot], spiked)
             if is_recorded(b, work.record.pre_traces) and b.first == 0:
-                work.record.pre_traces[item, step, s.lit[slot]] = s.pre_traces[slot]
+                work.record.pre_traces[recorded_row(b, item), step, s.lit[slot]] = s.pre_traces[
+                    slot
+                ]
         slot = next_owned(slot)

@@ -5,7 +5,8 @@ slice is a range of that lane's neurons, and has its own copy of everything abou
 the election of a winner is all that slices share.
 """
 
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
@@ -13,25 +14,33 @@ from numba import cuda
 from ..arithmetic import Array, Float, Int
 from ..buffers import Recording, Tally
 from ..constants import Constants, unpack
+from ..formulas import LearningRule
 from ..hashing import multiply_add
+from ..plasticity import weight_update
 from .compiler import stage
 
 
 class Networks(NamedTuple):
+    """Each group of neurons is a network here."""
+
     floats: Array  # float32 (networks, constants)
     integers: Array  # int32 (networks, constants)
     weights: Array  # float32 (networks, neurons, inputs): learning runs along a neuron
     synapses: Array  # uint16 (networks, inputs * padded neurons): a spike reads along an input
     quads: Array  # uint64: the same memory, QUAD neurons to a word
+    words: Array  # uint32: the same again, two to a word
+    grades: Array  # int32 (networks, neurons, 2): for `plasticity.coarsened`
     thetas: Array  # float32 (networks, neurons)
 
 
 class Work(NamedTuple):
-    images: Array  # uint8 (images, inputs)
+    images: Array  # uint8 (images, inputs), with a row for each group
+    groups: np.uint32  # Image k is for network k % groups, in inference.
     orders: Array  # int32 (networks, presentations), in training
     first_presentation: np.uint32
     exit_lead: Float
     tally: Tally
+    scores: Array  # int64 (images, classes), zeroed, where `groups.decide` names the class
     record: Recording
 
 
@@ -63,6 +72,25 @@ SPIKE_COUNT, ROUND, STATUS_WORDS = 8, 10, 11
 BALLOT_RING = 4
 # The neurons that a thread owns side by side, so that one 64-bit load fetches their weights.
 QUAD = 4
+# Rows of synapses are padded to a multiple of this, which is a whole sector of memory.
+ROW_MULTIPLE = 16
+
+
+class Updates(NamedTuple):
+    """A learning rule, as the compiler needs it: all four are known when a kernel is compiled."""
+
+    on_pre: Any
+    on_post: Any
+    every_neuron: bool  # `on_pre` may change the weights of a neuron with no trace.
+    every_input: bool  # `on_post` may change the weight of an input with none.
+
+
+@cache
+def updates_of(rule: LearningRule) -> Any:
+    """A stage that gives the rule's `Updates`."""
+    on_pre, on_post = map(weight_update, rule)
+    every_neuron, every_input = (formula.needs_no_trace for formula in rule)
+    return stage(lambda: Updates(on_pre, on_post, every_neuron, every_input))
 
 
 class Block(NamedTuple):
@@ -70,9 +98,13 @@ class Block(NamedTuple):
 
     learning: bool
     c: Constants
+    updates: Updates
+    group: np.uint32  # In training, the lane. Only the first network's groups are recorded.
+    groups: np.uint32
     weights: Array
     synapses: Array
     quads: Array
+    grades: Array
     thetas: Array
     first: np.uint32  # This slice's neurons are first..stop.
     stop: np.uint32
@@ -101,21 +133,26 @@ def state_in_global_memory(rows: State) -> State:
 
 
 @stage
-def this_block(learning: bool, networks: Networks, state: State, first: Int, stop: Int) -> Block:
-    k = np.uint32(cuda.blockIdx.y if learning else 0)
+def this_block(
+    learning: bool, updates: Updates, networks: Networks, work: Work, state: State,
+    first: Int, stop: Int,
+) -> Block:  # fmt: skip
+    lane = np.uint32(cuda.blockIdx.y)
+    k = lane if learning else np.uint32(lane % work.groups)
     c = unpack(networks.floats[k], networks.integers[k])
-    arrays = (networks.weights[k], networks.synapses[k], networks.quads[k], networks.thetas[k])
-    return Block(learning, c, *arrays, np.uint32(first), np.uint32(stop), state)
+    arrays = (networks.weights[k], networks.synapses[k], networks.quads[k], networks.grades[k])
+    neurons = (networks.thetas[k], np.uint32(first), np.uint32(stop))
+    return Block(learning, c, updates, k, work.groups, *arrays, *neurons, state)
 
 
 @stage
-def quads_per_row(neurons: Int) -> np.uint32:
-    return np.uint32(np.uint32(neurons + (QUAD - 1)) // np.uint32(QUAD))
+def row_length(neurons: Int) -> np.uint32:
+    return np.uint32((neurons + (ROW_MULTIPLE - 1)) & -ROW_MULTIPLE)
 
 
 @stage
 def synapse_index(neurons: Int, neuron: Int, input_index: Int) -> np.uint32:
-    return multiply_add(input_index, quads_per_row(neurons) * np.uint32(QUAD), neuron)
+    return multiply_add(input_index, row_length(neurons), neuron)
 
 
 @stage
@@ -133,7 +170,17 @@ def item_count(b: Block, work: Work) -> np.uint32:
 
 @stage
 def is_recorded(b: Block, array: Array) -> bool:
-    return len(array) > 0 and (not b.learning or cuda.blockIdx.y == 0)
+    return len(array) > 0 and b.group < b.groups
+
+
+@stage
+def recorded_row(b: Block, item: np.uint32) -> np.uint32:
+    return multiply_add(item, b.groups, b.group) if b.learning else item
+
+
+@stage
+def image_of(b: Block, work: Work, item: np.uint32) -> np.uint32:
+    return np.uint32(work.orders[cuda.blockIdx.y, item]) if b.learning else item
 
 
 # A thread owns every blockDim-th slot and quad. The loops over them are `while` loops on

@@ -3,21 +3,18 @@
 import numpy as np
 from numba import cuda
 
-from ..arithmetic import ONE, Float, Int
-from ..constants import STDP1
-from ..encoding import input_spikes
+from ..arithmetic import ONE, ZERO, Float, Int
 from ..neuron import decayed_theta, learner_of, next_leader, winner_of
 from ..plasticity import (
-    depressed,
+    is_coarse,
     next_trace,
     norm_factor,
     norm_term,
     normalised,
-    potentiated,
     potentiation_rate,
-    quantised,
 )
-from .compiler import counted_as, kernel, stage
+from .compiler import counted_as, stage
+from .inputs import spikes_now
 from .layout import (
     LEADER,
     LEARNER_COUNT,
@@ -25,39 +22,44 @@ from .layout import (
     NORM_HIGH,
     NORM_LOW,
     Block,
-    Networks,
     Work,
     ballot_slot,
     first_neuron,
     first_owned,
+    image_of,
     next_neuron,
     next_owned,
     synapse_index,
 )
 from .neurons import in_slice
-
-# A norm needs 46 bits. Shared memory adds only 32 natively, so it is summed in two parts.
-_LOW_BITS = 20
+from .synapses import LOW_BITS, copy_to_synapses, grades_of, synapse
 
 
 @stage
 def _store(b: Block, n: Int, i: Int, w: Float) -> None:
     b.weights[n, i] = w
-    b.synapses[synapse_index(len(b.thetas), n, i)] = quantised(w)
+    b.synapses[synapse_index(len(b.thetas), n, i)] = synapse(b.c, w, grades_of(b.c, b.grades, n))
 
 
 @stage
-def _depress(b: Block, i: Int, winner: np.int32) -> None:
-    s = b.state
-    k, end = b.first, np.uint32(b.first + s.status[LEARNER_COUNT])
+def _on_pre(b: Block, i: Int, winner: np.int32, rate: Float) -> None:
+    """As a rule, only the neurons that have fired are changed: the learners, and the winner."""
+    s, every = b.state, b.updates.every_neuron
+    k, end = b.first, b.stop if every else np.uint32(b.first + s.status[LEARNER_COUNT])
     while k < end:
-        n = s.learners[k]
-        if n != winner:
-            trace = next_trace(b.c, s.post_traces[n], False)
-            _store(b, n, i, depressed(b.c, b.weights[n, i], trace))
+        n = k if every else np.uint32(s.learners[k])
+        if np.int32(n) != winner:
+            post = next_trace(b.c, s.post_traces[n], False)
+            _store(b, n, i, b.updates.on_pre(b.c, b.weights[n, i], ONE, post, rate))
         k = np.uint32(k + 1)
     if in_slice(b, winner):
-        _store(b, np.uint32(winner), i, depressed(b.c, b.weights[np.uint32(winner), i], ONE))
+        n = np.uint32(winner)
+        _store(b, n, i, b.updates.on_pre(b.c, b.weights[n, i], ONE, ONE, rate))
+
+
+@stage
+def _on_post(b: Block, n: np.uint32, i: Int, pre: Float, rate: Float) -> None:
+    _store(b, n, i, b.updates.on_post(b.c, b.weights[n, i], pre, ONE, rate))
 
 
 @counted_as("learning")
@@ -72,20 +74,24 @@ def learn(b: Block, work: Work, item: np.uint32, step: Int) -> None:
     winner = winner_of(best)
     learner, boost = learner_of(b.c, step, winner, next_leader(s.status[LEADER], best))
     potentiating = in_slice(b, learner)
-    traced = potentiating or s.status[LEARNER_COUNT] > 0
-    depressing = traced and b.c.depression > np.float32(0) and b.c.rule == STDP1
+    traced = potentiating or s.status[LEARNER_COUNT] > 0 or b.updates.every_neuron
+    depressing = traced and b.c.learns_on_pre != 0
     if not (potentiating or depressing):
         return
+    # Only stdp2 boosts the rate, and it learns nothing on an input's spike.
     rate = potentiation_rate(b.c, np.uint32(work.first_presentation + item), boost)
-    slot, lit_count = first_owned(), s.status[LIT_COUNT]
+    slot, lit_count, row = first_owned(), s.status[LIT_COUNT], work.images[image_of(b, work, item)]
     while slot < lit_count:
-        i = s.lit[slot]
-        if depressing and input_spikes(b.c, s.phases[slot], s.limits[slot], step):
-            _depress(b, i, winner)
+        if depressing and spikes_now(b.c, row, s.phases[slot], s.limits[slot], step):
+            _on_pre(b, s.lit[slot], winner, rate)
         if potentiating:
-            n = np.uint32(learner)
-            _store(b, n, i, potentiated(b.weights[n, i], rate, s.pre_traces[slot]))
+            _on_post(b, np.uint32(learner), s.lit[slot], s.pre_traces[slot], rate)
         slot = next_owned(slot)
+    i = first_owned()
+    while b.updates.every_input and potentiating and i < b.weights.shape[1]:
+        if not row[i]:
+            _on_post(b, np.uint32(learner), i, ZERO, rate)
+        i = next_owned(i)
 
 
 @stage
@@ -94,17 +100,16 @@ def _normalise(b: Block, n: Int) -> None:
     part, i = np.int64(0), first_owned()
     while i < np.uint32(len(own)):
         part, i = part + norm_term(b.c, own[i]), next_owned(i)
-    cuda.atomic.add(status, NORM_LOW, np.uint32(part & (2**_LOW_BITS - 1)))
-    cuda.atomic.add(status, NORM_HIGH, np.uint32(part >> _LOW_BITS))
+    cuda.atomic.add(status, NORM_LOW, np.uint32(part & (2**LOW_BITS - 1)))
+    cuda.atomic.add(status, NORM_HIGH, np.uint32(part >> LOW_BITS))
     cuda.syncthreads()
-    total = (np.int64(status[NORM_HIGH]) << _LOW_BITS) + np.int64(status[NORM_LOW])
+    total = (np.int64(status[NORM_HIGH]) << LOW_BITS) + np.int64(status[NORM_LOW])
     cuda.syncthreads()
     if cuda.threadIdx.x == 0:
         status[NORM_LOW], status[NORM_HIGH] = 0, 0
     factor, i = norm_factor(b.c, total), first_owned()
     while i < np.uint32(len(own)):
-        _store(b, n, i, normalised(own[i], factor))
-        i = next_owned(i)
+        own[i], i = normalised(own[i], factor), next_owned(i)
     cuda.syncthreads()
 
 
@@ -112,18 +117,13 @@ def _normalise(b: Block, n: Int) -> None:
 def finish_learning(b: Block) -> None:
     """Scale each learner back to its norm, and let the thetas decay."""
     for k in range(b.first, b.first + b.state.status[LEARNER_COUNT]):
-        _normalise(b, b.state.learners[k])
+        if b.c.normalising:
+            _normalise(b, b.state.learners[k])
+        copy_to_synapses(b.c, b.weights, b.grades, b.synapses, b.state.learners[k])
+    if b.updates.every_neuron and is_coarse(b.c):  # Then any neuron's grades may have moved.
+        for other in range(b.first, b.stop):
+            copy_to_synapses(b.c, b.weights, b.grades, b.synapses, other)
     n = first_neuron(b)
     while n < b.stop:
         b.thetas[n] = decayed_theta(b.c, b.thetas[n])
         n = next_neuron(n)
-
-
-@kernel("quantise")
-def quantise(networks: Networks) -> None:
-    """Make the 16-bit copies when networks are loaded. The grid is (neurons, networks)."""
-    k, n = np.uint32(cuda.blockIdx.y), np.uint32(cuda.blockIdx.x)
-    own, i = networks.weights[k, n], first_owned()
-    while i < np.uint32(len(own)):
-        networks.synapses[k, synapse_index(cuda.gridDim.x, n, i)] = quantised(own[i])
-        i = next_owned(i)

@@ -31,7 +31,8 @@ from .layout import (
     is_recorded,
     next_neuron,
     next_quad,
-    quads_per_row,
+    recorded_row,
+    row_length,
     spike_count_word,
 )
 
@@ -48,7 +49,7 @@ def in_slice(b: Block, neuron: Int) -> bool:
 @counted_as("synapses")
 def summed_inputs(b: Block, first: np.uint32, step: Int) -> tuple[Int, Int, Int, Int]:
     """The drives of the quad that begins at `first`, from the rows of the inputs that spiked."""
-    count, width = b.state.status[spike_count_word(step)], quads_per_row(len(b.thetas))
+    count, width = b.state.status[spike_count_word(step)], row_length(len(b.thetas)) // QUAD
     evens, odds, k = np.uint64(0), np.uint64(0), np.uint32(0)
     while k < count:
         for ahead in range(_LOADS_IN_FLIGHT):
@@ -99,7 +100,7 @@ def step_quad(
         if n < b.stop:
             best = max(best, _step_neuron(b, n, drives[k], last_winner))
             if is_recorded(b, work.record.potentials):
-                work.record.potentials[item, step, n] = s.potentials[n]
+                work.record.potentials[recorded_row(b, item), step, n] = s.potentials[n]
     if best:  # One for the quad: in shared memory this is a compare-and-swap loop.
         cuda.atomic.max(s.ballots, ballot_slot(step), best)
 
@@ -136,7 +137,7 @@ def adapt(b: Block, work: Work, item: np.uint32, step: Int) -> None:
         if in_slice(b, learner):
             _enlist(b, learner)
         if is_recorded(b, work.record.winners) and b.first == 0:
-            work.record.winners[item, step] = winner
+            work.record.winners[recorded_row(b, item), step] = winner
     n = first_neuron(b)
     while n < b.stop:
         fired = np.int32(n) == winner
@@ -146,5 +147,5 @@ def adapt(b: Block, work: Work, item: np.uint32, step: Int) -> None:
         if b.c.rule == STDP1 and (fired or s.post_traces[n]):
             s.post_traces[n] = next_trace(b.c, s.post_traces[n], fired)
             if is_recorded(b, work.record.post_traces):
-                work.record.post_traces[item, step, n] = s.post_traces[n]
+                work.record.post_traces[recorded_row(b, item), step, n] = s.post_traces[n]
         n = next_neuron(n)

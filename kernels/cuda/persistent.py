@@ -1,4 +1,4 @@
-"""The top rung: one launch for many images, and one block for each lane.
+"""One launch for many images, and one block for each lane.
 
 A block holds all of its lane's neurons, so a block barrier does the work of a launch, and the
 image's state stays in shared memory. Inference fills the card with images, and training with
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
+from ..formulas import LearningRule
 from .compiler import kernel
 from .inputs import begin_image
 from .layout import (
@@ -23,6 +24,7 @@ from .layout import (
     item_of,
     state_in_global_memory,
     this_block,
+    updates_of,
 )
 from .steps import end_image, whole_step
 
@@ -51,8 +53,8 @@ def placement(learning: bool, neurons: int, inputs: int, room: int = SHARED_BYTE
 
 
 @cache
-def persistent_kernel(learning: bool, on_chip: OnChip) -> Any:
-    neurons, slots, pre_traces, learners = on_chip
+def persistent_kernel(learning: bool, on_chip: OnChip, rule: LearningRule) -> Any:
+    (neurons, slots, pre_traces, learners), updates = on_chip, updates_of(rule)
 
     def persistent(networks: Networks, work: Work, rows: State) -> None:
         far = state_in_global_memory(rows)
@@ -71,7 +73,7 @@ def persistent_kernel(learning: bool, on_chip: OnChip) -> Any:
             cuda.shared.array(learners, np.uint16) if learners else far.learners,
             cuda.shared.array(BALLOT_RING, np.int64),
         )
-        b = this_block(learning, networks, state, 0, networks.thetas.shape[1])
+        b = this_block(learning, updates(), networks, work, state, 0, networks.thetas.shape[1])
         round_number = np.uint32(0)
         item = item_of(b, round_number)
         while item < item_count(b, work):
@@ -89,5 +91,5 @@ def persistent_kernel(learning: bool, on_chip: OnChip) -> Any:
 
     # Training is one serial chain and may have all the registers; inference wants many blocks.
     if learning:
-        return kernel("train_persistent", on_chip)(persistent)
+        return kernel("train_persistent", (on_chip, rule))(persistent)
     return kernel("infer_persistent", on_chip, blocks_per_multiprocessor=2)(persistent)

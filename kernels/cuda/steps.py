@@ -9,6 +9,7 @@ from numba import cuda
 
 from ..arithmetic import Int
 from ..buffers import PREDICTION, SPIKES, STEPS
+from ..hashing import multiply_add
 from ..neuron import NO_WINNER, winner_of
 from ..readout import cast_votes, settled
 from .compiler import counted_as, stage
@@ -29,20 +30,22 @@ def read_out(b: Block, work: Work, item: np.uint32, step: Int) -> None:
     winner, tally = winner_of(b.state.ballots[ballot_slot(step)]), work.tally
     if winner == NO_WINNER:
         return
-    reporting = b.first == 0
+    reporting, neuron = b.first == 0, multiply_add(b.group, len(b.thetas), winner)
     if reporting:
         tally.answers[item, SPIKES] += 1
         if is_recorded(b, work.record.winners):
             work.record.winners[item, step] = winner
         if len(tally.labels):
-            cuda.atomic.add(tally.totals, (winner, tally.labels[item]), 1)
+            cuda.atomic.add(tally.totals, (neuron, tally.labels[item]), 1)
     if len(tally.votes):
-        prediction, lead = cast_votes(b.state.scores, tally.votes[winner], tally.divisors)
+        prediction, lead = cast_votes(b.state.scores, tally.votes[neuron], tally.divisors)
         if settled(lead, work.exit_lead):
             b.state.status[STOP_STEP] = step + 1
         if reporting:
             tally.answers[item, PREDICTION] = prediction
             tally.answers[item, STEPS] = b.state.status[STOP_STEP]
+            for label in range(work.scores.shape[1] if b.groups > 1 else 0):
+                work.scores[item, label] = b.state.scores[label]
 
 
 @stage

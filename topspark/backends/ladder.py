@@ -2,63 +2,44 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from topspark.backends.devices import Device
+from topspark.backends import warp
 from topspark.backends.launch import Launch
+from topspark.backends.passes import Pass
 from topspark.kernels.cuda import persistent, stepwise
-from topspark.kernels.cuda.layout import BALLOT_RING, QUAD, STATUS_WORDS, Networks, State, Work
+from topspark.kernels.cuda.layout import BALLOT_RING, QUAD, STATUS_WORDS, State
 from topspark.profiling.timer import NoTimer, Timer
 
-_MAX_GRID_LANES = 65_535
-_BLOCKS_PER_MULTIPROCESSOR = 32
 
-
-class Tuning(NamedTuple):
-    """Launch settings. None changes a result; each has a default that suits the job."""
-
-    lanes: int | None = None  # Images in flight in inference.
-    threads: int | None = None  # Per block.
-    shared_bytes: int = persistent.SHARED_BYTES
-
-
-class Pass(NamedTuple):
-    """One pass over `work` on the device."""
-
-    device: Device
-    timer: Timer
-    tuning: Tuning
-    learning: bool
-    timesteps: int  # The longest among the networks.
-    networks: Networks
-    work: Work
-
-    @property
-    def items(self) -> int:
-        return self.work.orders.shape[1] if self.learning else len(self.work.images)
+def run_warp(run: Pass) -> None:
+    """Where a network is too large for a block's registers, `persistent` takes over."""
+    if not warp.fits(run):
+        run_persistent(run)
+    elif run.learning:
+        warp.train(run)
+    else:
+        warp.infer(run)
 
 
 def run_persistent(run: Pass) -> None:
     _, neurons, inputs = run.networks.weights.shape
     on_chip = persistent.placement(run.learning, neurons, inputs, run.tuning.shared_bytes)
     # A thread for each quad; training also wants one for each lit input, to shorten its chain.
-    threads = _threads(run, max(-(-neurons // QUAD), 256 if run.learning else 64))
-    lanes = _lanes(run, 1)
-    kernel = persistent.persistent_kernel(run.learning, on_chip)
-    launch = Launch(kernel, (1, lanes), threads, (run.networks, run.work, _rows(run, 1, lanes)))
-    start = run.device.bind(launch)
-    if run.items:
-        with run.timer.span(launch.name):
-            start()
+    threads = run.threads(max(-(-neurons // QUAD), 256 if run.learning else 64))
+    lanes = run.lanes(_lane_bytes(run, 1))
+    kernel = persistent.persistent_kernel(run.learning, on_chip, run.rule)
+    run.launch(Launch(kernel, (1, lanes), threads, (run.networks, run.work, _rows(run, 1, lanes))))
+    run.combine_groups()
 
 
 def run_stepwise(run: Pass, *, fused: bool, graph: bool) -> None:
     quads = -(-run.networks.thetas.shape[1] // QUAD)
-    threads = _threads(run, 128)
+    threads = run.threads(128)
     slices = -(-quads // threads)
-    lanes = _lanes(run, slices)
+    lanes = run.lanes(_lane_bytes(run, slices))
     drives = run.device.xp.empty((lanes, QUAD * quads), np.int32)
     arguments = (stepwise.Arguments(run.networks, run.work, _rows(run, slices, lanes), drives),)
 
@@ -66,9 +47,11 @@ def run_stepwise(run: Pass, *, fused: bool, graph: bool) -> None:
         launch = Launch(kernel, (slices, lanes), threads, arguments, (np.int32(0),))
         return launch.name, run.device.bind(launch)
 
-    kernels = stepwise.stepwise_kernels(run.learning)
+    kernels = stepwise.stepwise_kernels(run.learning, run.rule)
     begin = bound(kernels["begin"])
-    each_step = [bound(kernel) for kernel in stepwise.kernels_of_a_step(run.learning, fused)]
+    each_step = [
+        bound(kernel) for kernel in stepwise.kernels_of_a_step(run.learning, run.rule, fused)
+    ]
     end = bound(kernels["end"])
 
     def one_round(timer: Timer) -> None:
@@ -81,11 +64,12 @@ def run_stepwise(run: Pass, *, fused: bool, graph: bool) -> None:
     if not (graph and rounds):
         for _ in range(rounds):
             one_round(run.timer)
-        return
-    replay = run.device.capture(partial(one_round, NoTimer()))
-    for _ in range(rounds):
-        with run.timer.span("train_graph" if run.learning else "infer_graph"):
-            replay()
+    else:
+        replay = run.device.capture(partial(one_round, NoTimer()))
+        for _ in range(rounds):
+            with run.timer.span("train_graph" if run.learning else "infer_graph"):
+                replay()
+    run.combine_groups()
 
 
 RUNGS: dict[str, Callable[[Pass], None]] = {
@@ -93,22 +77,13 @@ RUNGS: dict[str, Callable[[Pass], None]] = {
     "fused": partial(run_stepwise, fused=True, graph=False),
     "graph": partial(run_stepwise, fused=True, graph=True),
     "persistent": run_persistent,
+    "warp": run_warp,
 }
 
 
-def _threads(run: Pass, wanted: int) -> int:
-    warp = run.device.warp
-    return run.tuning.threads or min(-(-wanted // warp) * warp, run.device.max_threads)
-
-
-def _lanes(run: Pass, slices: int) -> int:
-    networks, neurons, inputs = run.networks.weights.shape
-    if run.learning:
-        return networks
-    lane_bytes = slices * (12 * inputs + 4 * len(run.work.tally.divisors)) + 10 * neurons
-    fitting = run.device.free_bytes() // 2 // lane_bytes
-    filling = run.device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
-    return max(1, min(run.tuning.lanes or filling, fitting, run.items, _MAX_GRID_LANES))
+def _lane_bytes(run: Pass, slices: int) -> int:
+    _, neurons, inputs = run.networks.weights.shape
+    return slices * (12 * inputs + 4 * len(run.work.tally.divisors)) + 10 * neurons
 
 
 def _rows(run: Pass, slices: int, lanes: int) -> State:

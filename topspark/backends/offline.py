@@ -1,8 +1,9 @@
 """Compiling a CUDA kernel, at the argument types that its launch really has. It needs no GPU."""
 
 import re
+import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from types import SimpleNamespace
 from typing import Any
@@ -57,9 +58,16 @@ def _compilers() -> tuple[object, ...]:
 
 
 def _compiled(launch: Launch, capability: tuple[int, int]) -> bytes:
+    from numba.cuda.cudadrv import nvvm
+
     # Numba asks the driver for the card as soon as a kernel calls a device function.
     card = SimpleNamespace(compute_capability=capability)
-    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=card):
+    with (
+        mock.patch("numba.cuda.dispatcher.get_current_device", return_value=card),
+        mock.patch.object(nvvm, "compile_ir", partial(_without_variables, nvvm.compile_ir)),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", ".*Could not find source")  # Formulas have no file.
         ptx, _ = cuda.compile_ptx(
             launch.kernel.py_func,
             launch.types(),
@@ -69,3 +77,13 @@ def _compiled(launch: Launch, capability: tuple[int, int]) -> bytes:
         )
     # Numba's name spells out every type. Profilers show this one.
     return ptx.replace(re.findall(r"\.entry\s+([$\w]+)", ptx)[0], launch.name).encode()
+
+
+def _without_variables(
+    compile_ir: Callable[..., bytes], modules: list[str], **options: Any
+) -> bytes:
+    """Keep line numbers, and drop the debugger's notes on variables that Numba adds with them.
+
+    NVVM can leave such a note after a branch, and then loses that branch's target.
+    """
+    return compile_ir([re.sub(r'.*call void @"llvm\.dbg\..*\n', "", m) for m in modules], **options)

@@ -35,7 +35,7 @@ _ORDERED |= {"gt": GREATER, "ge": GREATER | EQUAL}
 _MODES = _ORDERED | {f"{name}u": holds | UNORDERED for name, holds in _ORDERED.items()}
 _MODES |= {"nan": UNORDERED, "num": LESS | EQUAL | GREATER, "rni": NEAREST, "rzi": TOWARD_ZERO}
 _MODES |= {"up": UP, "down": DOWN, "bfly": BUTTERFLY, "idx": INDEXED, "lo": 0, "hi": 16}
-_MODES |= {"all": ALL, "any": ANY, "ballot": BALLOT}
+_MODES |= {"all": ALL, "any": ANY, "ballot": BALLOT, "popc": Op.ADD, "shiftamt": 1}
 _MODES |= {name.lower(): Op[name] for name in ("ADD", "MIN", "MAX", "AND", "OR", "XOR")}
 _COMBINE = r"(?P<mode>add|min|max|and|or|xor)"
 
@@ -62,6 +62,7 @@ _FORMS: list[tuple[str, Op, str]] = [
     (rf"popc\.{_WORD}", Op.POPC, "u32 t"),
     (rf"clz\.{_WORD}", Op.CLZ, "u32 t"),
     (r"bfind\.(?P<t>u(?:32|64))", Op.BFIND, "u32 t"),
+    (r"bfind\.(?P<mode>shiftamt)\.(?P<t>u(?:32|64))", Op.BFIND, "u32 t"),
     (rf"brev\.{_WORD}", Op.BREV, "t t"),
     (r"bfe\.(?P<t>[su](?:32|64))", Op.BFE, "t t u32 u32"),
     (rf"bfi\.{_WORD}", Op.BFI, "t t t u32 u32"),
@@ -82,7 +83,7 @@ _FORMS: list[tuple[str, Op, str]] = [
     (rf"st{_SPACE}{_VECTOR}\.{_ANY}", Op.STORE, "- address t"),
     (rf"atom{_SPACE}\.{_COMBINE}\.(?P<t>[bsu](?:32|64))", Op.ATOMIC, "t address t"),
     (rf"red{_SPACE}\.{_COMBINE}\.(?P<t>[bsu](?:32|64))", Op.ATOMIC, "- address t"),
-    (r"prefetch\.global\.L[12]", Op.PREFETCH, "- address"),
+    (r"prefetch(?:\.global)?\.L[12]", Op.PREFETCH, "- address"),
     (r"shfl\.sync\.(?P<mode>up|down|bfly|idx)\.(?P<t>b32)", Op.SHUFFLE, "t t t t members"),
     (r"vote\.sync\.(?P<mode>all|any)\.pred", Op.VOTE, "pred pred members"),
     (r"vote\.sync\.(?P<mode>ballot)\.b32", Op.VOTE, "b32 pred members"),
@@ -90,6 +91,7 @@ _FORMS: list[tuple[str, Op, str]] = [
     (r"bar\.warp\.sync", Op.WARP_BARRIER, "- members"),
     (r"bar(?:rier)?\.sync(?:\.aligned)?", Op.BARRIER, "- first"),
     (r"bar(?:rier)?\.red\.(?P<mode>and|or)(?:\.aligned)?\.pred", Op.BARRIER, "pred first pred"),
+    (r"bar(?:rier)?\.red\.(?P<mode>popc)(?:\.aligned)?\.u32", Op.BARRIER, "u32 first pred"),
     (r"bra(?:\.uni)?", Op.BRANCH, "- label"),
     (r"ret|exit", Op.EXIT, "-"),
 ]

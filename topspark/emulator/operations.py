@@ -158,8 +158,8 @@ def evaluate(op: int, mode: int, bits: int, signed: bool, a: int, b: int, c: int
         return count
     if op == Op.CLZ:
         return leading_zeros(a) - (64 - bits)
-    if op == Op.BFIND:
-        return 63 - leading_zeros(a)
+    if op == Op.BFIND:  # With a `mode`, the shift that takes that bit to the top.
+        return leading_zeros(a) - (64 - bits) if mode and a else 63 - leading_zeros(a)
     if op == Op.BREV:
         mirrored = 0
         for place in range(bits):

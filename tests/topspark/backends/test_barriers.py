@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from cases import make_case
 
@@ -20,9 +21,12 @@ BARRIERS = [
     (str(file), number)
     for file in sorted(Path(cuda.__file__).parent.rglob("*.py"))
     for number, line in enumerate(file.read_text().splitlines(), 1)
-    if re.search(r"cuda\.syncthreads\(\)", line)
+    if re.search(r"cuda\.sync(threads|warp)\(", line)
 ]
-CASES = [make_case(141, 40, 4, timesteps=6, rule=rule, theta_plus=2) for rule in ("stdp1", "stdp2")]
+CASES = [
+    make_case(141, 40, 4, timesteps=6, theta_plus=2, v_threshold=-62, inhibition=0.5),
+    make_case(141, 40, 3, timesteps=34, theta_plus=2, inhibition=0.1),
+]
 
 
 class Without(Emulator):
@@ -32,18 +36,19 @@ class Without(Emulator):
 
     def starter(self, launch):
         start, program = super().starter(launch), self.program(launch)
-        statements = program.listing.statements
+        ops = program.code["op"]
         barriers = [
-            k for k in (program.code["op"] == Op.BARRIER).nonzero()[0]
-            if statements[k].lines[0] == self.line
+            k for k in np.isin(ops, (Op.BARRIER, Op.WARP_BARRIER)).nonzero()[0]
+            if program.listing.statements[k].lines[0] == self.line
         ]  # fmt: skip
+        original = ops[barriers]
 
         def start_without(*leading):
             program.code["op"][barriers] = Op.PREFETCH  # Which does nothing.
             try:
                 start(*leading)
             finally:
-                program.code["op"][barriers] = Op.BARRIER
+                program.code["op"][barriers] = original
 
         return start_without
 

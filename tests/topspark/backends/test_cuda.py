@@ -6,10 +6,11 @@ import sys
 
 import numpy as np
 import pytest
-from cases import TUNED_WAYS, any_settings, make_case, spikes_in
+from cases import EXTRAS, TUNED_WAYS, any_settings, make_case, spikes_in
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from topspark import TopSparkError
 from topspark.backends.availability import why_no_cuda
 from topspark.backends.pytorch import TorchBackend
 from topspark.model.presets import preset_parameters
@@ -53,7 +54,7 @@ def test_equal_the_reference_over_several_blocks(variant, rule, ways):
     assert differences(expected, observe(backend(variant, threads=32, lanes=3), case)) == []
 
 
-@pytest.mark.parametrize("variant", ["fused", "persistent"])
+@pytest.mark.parametrize("variant", ["fused", "persistent", "warp"])
 def test_stdp2_updates_at_every_hundredth_step(variant):
     case = make_case(6, 5, 1, timesteps=103, rule="stdp2", potentiation=0.05)
     expected = observe(REFERENCE, case)
@@ -61,8 +62,13 @@ def test_stdp2_updates_at_every_hundredth_step(variant):
     assert differences(expected, observe(backend(variant), case)) == []
 
 
-@settings(max_examples=24)
-@given(st.sampled_from(VARIANTS), st.integers(1, 10), st.integers(1, 12), any_settings(6))
+@settings(max_examples=60)
+@given(
+    st.sampled_from([*VARIANTS, *VARIANTS[-1:] * 4]),
+    st.integers(1, 10),
+    st.integers(1, 12),
+    any_settings(6),
+)
 def test_equal_the_reference_for_any_parameters(variant, neurons, inputs, chosen):
     case = make_case(neurons, inputs, 2, **chosen)
     actual = observe(backend(variant, threads=32 + 32 * (inputs % 2)), case)
@@ -80,7 +86,7 @@ def test_results_do_not_depend_on_the_launch(tuning):
     assert differences(observe(REFERENCE, case), actual) == []
 
 
-@pytest.mark.parametrize("variant", ["graph", "persistent"])
+@pytest.mark.parametrize("variant", ["graph", "persistent", "warp"])
 def test_networks_with_other_settings_share_a_launch(variant):
     networks = [{}, {"rule": "stdp2", "timesteps": 7}, {"seed": 5, "timesteps": 3} | TUNED_WAYS]
     case = make_case(6, 9, 2, networks, timesteps=5)
@@ -152,3 +158,46 @@ def test_arrays_on_the_gpu_are_taken_where_they_are(sample, trained):
         simulator = Simulator(trained)
         assert simulator.predict(images) == expected
         assert simulator.backend.name == "cuda"
+
+
+@pytest.mark.parametrize("extra", EXTRAS)
+def test_groups_formulas_few_bits_and_other_spacings_equal_the_reference(extra):
+    case = make_case(21, 13, 4, timesteps=35, **EXTRAS[extra])
+    expected = observe(REFERENCE, case)
+    assert spikes_in(expected) >= 4
+    # The stepwise variants share their stages with these, and each formula is compiled anew.
+    variants = ("persistent", "warp") if "formula" in extra else VARIANTS
+    for variant in variants:
+        assert differences(expected, observe(backend(variant, lanes=3), case)) == [], variant
+
+
+@pytest.mark.parametrize(
+    ("neurons", "settings", "tuning"),
+    [
+        (13, {"timesteps": 70}, {"batch": 1}),
+        (13, {"timesteps": 33, "refractory": 0}, {"batch": 3}),
+        (530, {"timesteps": 9, "refractory": 3}, {}),
+        (2100, {"timesteps": 5, "rule": "stdp2"}, {"batch": 2}),
+        (6700, {"timesteps": 4}, {}),
+        (8200, {"timesteps": 3}, {}),  # Past its limit, so `persistent` runs.
+    ],
+)
+def test_warp_equals_the_reference_for_any_window_batch_and_block(neurons, settings, tuning):
+    case = make_case(neurons, 13, 5, **settings)
+    expected, actual = observe(REFERENCE, case), observe(backend("warp", **tuning), case)
+    assert spikes_in(expected) >= 3
+    assert differences(expected, actual) == []
+
+
+def test_warp_takes_shuffles_on_a_card_with_no_reductions():
+    from topspark.backends.emulated import Emulator
+
+    case, turing = make_case(141, 40, 4, timesteps=6), Emulator((7, 5))
+    assert differences(observe(REFERENCE, case), observe(backend("warp", turing), case)) == []
+
+
+def test_a_formula_that_is_not_finite_is_an_error():
+    case = make_case(21, 13, 4, timesteps=6, on_post="w / pre")
+    for made in (REFERENCE, backend("warp")):
+        with pytest.raises(TopSparkError, match="'w / pre' gave a weight that is not finite"):
+            observe(made, case)

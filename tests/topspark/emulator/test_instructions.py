@@ -56,6 +56,8 @@ ARITHMETIC = {
     "clz.b32 %r0, 0x00010000": 15,
     "bfind.u32 %r0, 0x00010001": 16,
     "bfind.u32 %r0, 0": 0xFFFFFFFF,
+    "bfind.shiftamt.u32 %r0, 0x00010001": 15,
+    "bfind.shiftamt.u32 %r0, 0": 0xFFFFFFFF,
     "brev.b32 %r0, 3": 0xC0000000,
     "bfe.u32 %r0, 0xABCD1234, 16, 8": 0xCD,
     "bfe.s32 %r0, 0xABCD1234, 28, 8": 0xFFFFFFFA,
@@ -119,6 +121,7 @@ TOGETHER = {
     f"sub.s32 %r1, 5, %t; redux.sync.max.s32 %r0, %r1, {ALL}": lambda t: (5 - t // 32 * 32) % 2**32,
     f"sub.s32 %r1, 5, %t; redux.sync.max.u32 %r0, %r1, {ALL}": lambda t: 2**32 - 1 - t // 32 * 26,
     "setp.eq.u32 %p1, %t, 40; bar.red.or.pred %p0, 0, %p1": lambda t: 1,
+    f"{ODD}; bar.red.popc.u32 %r0, 0, %p1": lambda t: 32,
     "setp.ne.u32 %p1, %t, 40; bar.red.and.pred %p0, 0, %p1": lambda t: 0,
     "st.shared.u32 [%cell], %t; bar.sync 0; ld.shared.u32 %r0, [cells+252]": lambda t: 63,
     f"st.shared.u32 [%cell], %t; bar.warp.sync {ALL}; xor.b32 %r1, %t, 1; mov.u32 %r2, cells; "
