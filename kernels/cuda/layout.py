@@ -170,7 +170,7 @@ def item_count(b: Block, work: Work) -> np.uint32:
 
 @stage
 def is_recorded(b: Block, array: Array) -> bool:
-    return len(array) > 0 and b.group < b.groups
+    return len(array) > 0 and bool(b.group < b.groups)
 
 
 @stage

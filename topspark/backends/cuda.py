@@ -76,7 +76,9 @@ class CudaEngine:
                 xp.asarray(np.stack(floats)),
                 xp.asarray(np.stack(integers)),
                 xp.empty((count, neurons, inputs), np.float32),
-                *(synapses.view(dtype) for dtype in (np.uint16, np.uint64, np.uint32)),
+                synapses,
+                synapses.view(np.uint64),
+                synapses.view(np.uint32),
                 xp.empty((count, neurons, 2), np.int32),
                 xp.asarray(np.stack([group.thetas for group in groups])),
             )

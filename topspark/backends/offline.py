@@ -3,7 +3,8 @@
 import re
 import warnings
 from collections.abc import Callable
-from functools import cache, partial
+from contextlib import AbstractContextManager
+from functools import cache
 from importlib import metadata
 from types import SimpleNamespace
 from typing import Any
@@ -58,13 +59,11 @@ def _compilers() -> tuple[object, ...]:
 
 
 def _compiled(launch: Launch, capability: tuple[int, int]) -> bytes:
-    from numba.cuda.cudadrv import nvvm
-
     # Numba asks the driver for the card as soon as a kernel calls a device function.
     card = SimpleNamespace(compute_capability=capability)
     with (
         mock.patch("numba.cuda.dispatcher.get_current_device", return_value=card),
-        mock.patch.object(nvvm, "compile_ir", partial(_without_variables, nvvm.compile_ir)),
+        _only_line_numbers(),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", ".*Could not find source")  # Formulas have no file.
@@ -79,11 +78,20 @@ def _compiled(launch: Launch, capability: tuple[int, int]) -> bytes:
     return ptx.replace(re.findall(r"\.entry\s+([$\w]+)", ptx)[0], launch.name).encode()
 
 
-def _without_variables(
-    compile_ir: Callable[..., bytes], modules: list[str], **options: Any
-) -> bytes:
-    """Keep line numbers, and drop the debugger's notes on variables that Numba adds with them.
+def _only_line_numbers() -> AbstractContextManager[Any]:
+    """With line numbers, Numba also describes every variable and type, for a debugger.
 
-    NVVM can leave such a note after a branch, and then loses that branch's target.
+    That doubles the time to compile. And NVVM can leave such a note after a branch, and then
+    loses the branch's target.
     """
-    return compile_ir([re.sub(r'.*call void @"llvm\.dbg\..*\n', "", m) for m in modules], **options)
+    from numba.cuda.debuginfo import CUDADIBuilder
+
+    describe_signature = CUDADIBuilder._di_subroutine_type
+    return mock.patch.multiple(
+        CUDADIBuilder,
+        mark_variable=lambda *_, **__: None,
+        update_variable=lambda *_, **__: None,
+        _di_subroutine_type=lambda self, line, function, _: describe_signature(
+            self, line, SimpleNamespace(args=()), {}
+        ),
+    )

@@ -14,7 +14,7 @@ from topspark.kernels.cuda.warp.train import STEPS_PREFETCHED, Scratch, train_ke
 # has registers enough. The fewest that cover the network give the shortest chain.
 _TRAINING_BLOCKS = {4: 512, 8: 832, 16: 512}
 _MOST_OWNED = 16
-_SLOT_MULTIPLE = 64  # Near sizes share a compiled kernel.
+_FEWEST_SLOTS, _SLOT_MULTIPLE = 256, 64  # Near sizes share a compiled kernel.
 # A longer batch needs fewer launches, and has more sums to mend whenever a neuron learns.
 _BATCH_MOMENTS, _CROWDED_BATCH_MOMENTS = 512, 128
 _FEWEST_STEPS_PER_BLOCK = 4
@@ -45,7 +45,9 @@ def train(run: Pass) -> None:
     parts = max(1, 2 * device.multiprocessors // (networks * images))
     steps_per_block = max(_FEWEST_STEPS_PER_BLOCK, -(-steps // parts))
     batch = Batch(
-        *map(np.uint32, (images, steps, steps_per_block)),
+        np.uint32(images),
+        np.uint32(steps),
+        np.uint32(steps_per_block),
         charges=xp.empty(
             (networks, (images * steps + STEPS_PREFETCHED) * _round_up(neurons, ROW_MULTIPLE)),
             np.float32,
@@ -102,7 +104,7 @@ def _batch_images(run: Pass) -> int:
 
 
 def _slots(inputs: int) -> int:
-    return _round_up(inputs, _SLOT_MULTIPLE)
+    return max(_FEWEST_SLOTS, _round_up(inputs, _SLOT_MULTIPLE))
 
 
 def _round_up(value: int, multiple: int) -> int:

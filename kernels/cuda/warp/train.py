@@ -52,8 +52,8 @@ class Scratch(NamedTuple):
 
 
 @counted_as("synapses")
-def _load_charges(m: Learning, at: np.uint32, ahead: Array, charges: Array) -> None:
-    prefetch(ahead, at)
+def _load_charges(m: Learning, at: np.uint32, length: np.uint32, charges: Array) -> None:
+    prefetch(m.charges, multiply_add(STEPS_PREFETCHED, length, at))
     for j in range(0, len(charges), 4):
         charges[j], charges[j + 1], charges[j + 2], charges[j + 3] = load_four(m.charges, at, j)
 
@@ -103,14 +103,13 @@ def _learn_batch(
     c, length, record = m.c, held(row_length(len(thetas))), work.record
     images = min(batch.images, np.uint32(work.orders.shape[1] - first_item))
     recording = len(record.winners) > 0 and cuda.blockIdx.y < work.groups
-    ahead = pinned(m.charges[STEPS_PREFETCHED * length :])
     image, election, changed = np.uint32(0), np.uint32(0), np.uint32(0)
     while image < images:
         item = np.uint32(first_item + image)
         presentation = np.uint32(work.first_presentation + item)
         put_at_rest(c, own)
         step, last_spike, winner = np.int32(0), np.int32(LONG_AGO), np.int32(NO_WINNER)
-        leader, listed = np.uint32(0), np.uint32(0)
+        leader, listed = np.int64(0), np.uint32(0)
         while step < c.timesteps:
             moment, steps = multiply_add(image, batch.steps, step), min(WINDOW, c.timesteps - step)
             window = Window(moment, step, np.int32(steps), potentiation_rate(c, presentation, 1))
@@ -120,7 +119,7 @@ def _learn_batch(
             while step < last_step:
                 crossed = False
                 if own.first < length:
-                    _load_charges(m, at, ahead, charges)
+                    _load_charges(m, at, length, charges)
                     crossed = integrate_all(c, own, charges, step, last_spike, winner)
                 fired = block_any(crossed)
                 if fired:
@@ -128,10 +127,10 @@ def _learn_batch(
                     winner = winner_of(best)
                     election, last_spike = np.uint32(election + 1), step
                     if c.rule != STDP1:
-                        leader = np.uint32(next_leader(leader, best))
+                        leader = next_leader(leader, best)
                     _adapt(m, own, thetas, spike_counts, winner)
                 if fired or c.rule != STDP1:
-                    learner, boost = learner_of(c, step, winner, np.int64(leader))
+                    learner, boost = learner_of(c, step, winner, leader)
                     if learner != NO_WINNER:
                         n, rate = np.uint32(learner), window.rate
                         if boost > 1:

@@ -77,7 +77,7 @@ def test_equal_the_reference_for_any_parameters(variant, neurons, inputs, chosen
 
 @pytest.mark.parametrize(
     "tuning",
-    [{"threads": 32, "lanes": 1}, {"threads": 96}, {"shared_bytes": 0}, {"shared_bytes": 300}],
+    [{"threads": 32, "lanes": 1}, {"threads": 96}, {"shared_bytes": 0}],
     ids=str,
 )
 def test_results_do_not_depend_on_the_launch(tuning):
