@@ -7,6 +7,7 @@ from typing import Any
 
 from numba import njit
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
 from ..cache import Entry, source_folders
 
@@ -23,7 +24,7 @@ class _UserCache(caching.NullCache):
         self._folders, self._name, self._key = folders, name, key
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # Loading needs no more of the slow `context.refresh()`.
         code = self._entry(signature, context.codegen()).read()
         return code and compiler.CompileResult._rebuild(context, *pickle.loads(code))
 

@@ -41,7 +41,7 @@ def need_doubtful_blocks(
     for k in range(guessed_at * c.timesteps, (image + 1) * c.timesteps):
         neuron = request.history[k] if k < image * c.timesteps else request.guesses[k]
         if neuron != NO_WINNER:
-            space.needed_until[neuron // BLOCK] = 0
+            space.needed[neuron // BLOCK] = True
 
 
 @stage

@@ -107,6 +107,8 @@ def _attempt(
     if guessed_at != NO_GUESS:
         need_doubtful_blocks(c, request, image, guessed_at, space)
         awake = keep_needed(0, awake, space)
+        for place in range(awake):
+            space.needed[space.awake[place]] = False
     charge(space, NEURONS)
 
     winner_place, leader, calm_from = -1, 0, 0

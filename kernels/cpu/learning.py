@@ -12,7 +12,7 @@ from ..neuron import NO_WINNER, firing_threshold, learner_of, raised_theta
 from ..plasticity import coarsened, next_trace, potentiation_rate, quantised, weight_update
 from .inputs import spiked_in
 from .memory import Floats, Ints, after
-from .neurons import ALWAYS_NEEDED, place_of
+from .neurons import place_of
 from .simd import BLOCK, blend, compress
 from .stages import by_form, stage, vector_stage
 from .workspace import DEPRESSED, LEARNER_COUNT, LIT_COUNT, POTENTIATED, Net, Settings, Workspace
@@ -43,7 +43,7 @@ def adapt(c: Settings, thetas: Floats, winner: int, space: Workspace) -> None:
     space.raised_thetas[winner] = theta = raised_theta(c, theta)
     space.thresholds[place_of(winner, space)] = firing_threshold(c, theta)
     space.spike_counts[winner] += 1
-    space.needed_until[winner // BLOCK] = ALWAYS_NEEDED
+    space.needed[winner // BLOCK] = True
 
 
 @vector_stage

@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from ..arithmetic import Float
+from ..arithmetic import ZERO, Float
 from ..neuron import ballot, firing_threshold, integrate, margin_bits
 from .memory import Floats, Words, after
-from .simd import BLOCK, BLOCKS_AT_ONCE, compress, sum_rows
+from .simd import BLOCK, BLOCKS_AT_ONCE, any_reaches, blend, sum_rows
 from .stages import stage, vector_stage
 from .workspace import MEMBRANE_UPDATES, SYNAPSES_READ, Net, Settings, Workspace
 
 NEVER = np.float32(np.inf)
-NOT_NEEDED = -1
-ALWAYS_NEEDED = 2**30
 _BELOW = np.int32(-1)  # The bits of a margin that does not reach the threshold.
 
 
@@ -35,7 +33,7 @@ def wake_all(c: Settings, net: Net, thetas: Floats, space: Workspace) -> tuple[F
     for block in range(net.blocks):
         space.awake[block] = block
         space.block_places[block] = block
-        space.needed_until[block] = NOT_NEEDED
+        space.needed[block] = False
     least, most = _rest(c, net, thetas, space)
     if most < 0:  # A negative theta, which no learning makes.
         return np.float32(-NEVER), NEVER
@@ -58,12 +56,13 @@ def _move_block(source: int, target: int, space: Workspace) -> None:
 
 @stage
 def keep_needed(step: int, awake: int, space: Workspace) -> int:
-    """Put the blocks that are not needed in this step to sleep. Return how many stay awake."""
+    """Put the blocks that are neither refractory nor `needed` to sleep. Return how many stay."""
     kept = 0
     for place in range(awake):
         space.chosen[kept] = place
-        kept += space.needed_until[space.awake[place]] >= step
-    for place in range(kept):
+        refractory = any_reaches(after(space.deaf_until, place * BLOCK), np.int32(step))
+        kept += refractory | space.needed[space.awake[place]]
+    for place in range(kept * (kept < awake)):
         source = space.chosen[place]
         block = space.awake[source]
         space.awake[place], space.block_places[block] = block, place
@@ -109,25 +108,28 @@ def integrate_any(c: Settings, step: int, spared: int, awake: int, space: Worksp
 
 
 @vector_stage
-def _flag_crossers(awake: int, space: Workspace) -> None:
+def _reset_crossers(
+    c: Settings, deaf_until: np.int32, largest: np.int32, awake: int, space: Workspace
+) -> tuple[np.int32, np.int32]:
+    """Leave the margins in `flags`. Return how many are the largest, and their places' sum."""
+    count = places = np.int32(0)
     for n in range(awake * BLOCK):
-        space.flags[n] = ~margin_bits(space.potentials[n], space.thresholds[n])
+        v = space.potentials[n]
+        space.flags[n] = margin = margin_bits(v, space.thresholds[n])
+        below, leads = np.int32(margin >> 31), np.int32(margin == largest)
+        space.potentials[n] = blend(below, v, c.reset)
+        space.deaf_until[n] = max(space.deaf_until[n], np.int32(deaf_until | below))
+        count, places = np.int32(count + leads), np.int32(places + (space.counting[n] & -leads))
+    return count, places
 
 
 @stage
 def elect(c: Settings, net: Net, step: int, largest: np.int32, awake: int, space: Workspace) -> int:
     """Reset the neurons that crossed, and return the winning ballot."""
-    _flag_crossers(awake, space)
-    best, deaf_until = 0, step + c.refractory
-    for k in range(compress(space.flags, space.counting, awake * BLOCK, space.chosen)):
-        place = space.chosen[k]
-        block = space.awake[place // BLOCK]
-        if ~space.flags[place] == largest:
-            n, v = block * BLOCK + place % BLOCK, space.potentials[place]
-            best = max(
-                best, ballot(v, space.thresholds[place], net.names[n], space.spike_counts[n])
-            )
-        space.potentials[place] = c.reset
-        space.deaf_until[place] = deaf_until
-        space.needed_until[block] = max(space.needed_until[block], deaf_until)
+    count, only = _reset_crossers(c, np.int32(step + c.refractory), largest, awake, space)
+    best, margin = 0, np.int32(largest).view(np.float32)
+    for place in range(only, only + 1) if count == 1 else range(awake * BLOCK):
+        if space.flags[place] == largest:
+            n = space.awake[place // BLOCK] * BLOCK + place % BLOCK
+            best = max(best, ballot(margin, ZERO, net.names[n], space.spike_counts[n]))
     return best

@@ -33,6 +33,11 @@ def _vector_at(builder: Any, data: Any, index: Any, vector_type: Any) -> Any:
     return builder.bitcast(builder.gep(data, [index]), vector_type.as_pointer())
 
 
+def _repeated(builder: Any, value: Any, count: int) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, count)(None), value, _I32(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(_I32, count)(None))
+
+
 @intrinsic
 def compress(_: Any, flags: Any, values: Any, count: Any, out: Any) -> Any:
     """Copy the 32-bit values whose flags are set to `out`, without branches; return how many.
@@ -115,6 +120,20 @@ def sum_rows(_: Any, synapses: Any, offsets: Any, count: Any, blocks: Any, out: 
         return context.get_dummy_value()
 
     return types.none(synapses, offsets, types.int64, blocks, out), generate
+
+
+@intrinsic
+def any_reaches(_: Any, values: Any, bound: Any) -> Any:
+    """Whether any of a block's int32 values is at least `bound`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.VectorType(_I32, BLOCK)
+        block = builder.load(_vector_at(builder, args[0], _I64(0), kind), align=4)
+        reached = builder.icmp_signed(">=", block, _repeated(builder, args[1], BLOCK))
+        mask = builder.bitcast(reached, ir.IntType(BLOCK))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(values, types.int32), generate
 
 
 @intrinsic

@@ -8,12 +8,14 @@ import gc
 import inspect
 from collections.abc import Callable
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import codegen, compiler
+from numba.core import codegen, compiler, typed_passes, untyped_passes
+from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
@@ -89,7 +91,44 @@ class _Vectorised(_Unoptimised):
         super().add_ir_module(module)
 
 
+class _Translator(compiler.CompilerBase):
+    """Numba's passes, less those for closures, literals, `with` and exceptions."""
+
+    def define_pipelines(self) -> list[Any]:
+        passes = PassManager("stage")
+        for step in (
+            *(untyped_passes.TranslateByteCode, untyped_passes.FixupArgs),
+            *(untyped_passes.IRProcessing, untyped_passes.ReconstructSSA),
+            *(typed_passes.NopythonTypeInference, typed_passes.PreLowerStripPhis),
+            *(typed_passes.IRLegalization, typed_passes.NativeLowering),
+            typed_passes.NoPythonBackend,
+        ):
+            passes.add_pass(step)
+        passes.finalize()
+        return [passes]
+
+
+_NAMES: set[Callable[..., Any]] = set()  # What a stage can call.
 _STYLES: dict[Callable[..., Any], tuple[type, bool]] = {}  # Its library, and whether it is inlined.
+
+
+@cache
+def _as_stage(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Another name for a rule, as its own is taken by the form that other kernels call."""
+
+    def name() -> None: ...
+
+    _register(name, lambda _: rule)
+    return name
+
+
+def _calling_stages(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A copy in which the rules that it calls are stages too."""
+    scope = dict(function.__globals__)
+    for name in function.__code__.co_names:
+        if isinstance(called := scope.get(name), FunctionType) and called not in _NAMES:
+            scope[name] = _as_stage(called)
+    return FunctionType(function.__code__, scope, closure=function.__closure__)
 
 
 @cache
@@ -103,7 +142,8 @@ def _translated(function: Callable[..., Any], *arguments: Any) -> Any:
     code = library(target.codegen(), function.__name__)
     code.arguments = arguments
     result = _SCALARS.get(function.__annotations__["return"])
-    return compiler.compile_extra(typing, target, function, arguments, result, flags, {}, code)
+    translator = _Translator(typing, target, code, arguments, result, flags, {})
+    return translator.compile_extra(_calling_stages(function))
 
 
 def _register(name: Callable[..., Any], choose: Callable[[Any], Any]) -> None:
@@ -127,6 +167,7 @@ def _register(name: Callable[..., Any], choose: Callable[[Any], Any]) -> None:
         # No stage raises, so there is no status to pass on.
         return context.call_internal_no_propagate(builder, result.fndesc, signature, arguments)[1]
 
+    _NAMES.add(name)
     infer_global(name, types.Function(Typing))
     lower_builtin(name, types.VarArg(types.Any))(call)
 

@@ -144,7 +144,7 @@ class Workspace(Struct):
     # By block.
     awake: Words  # the blocks, in order
     block_places: Ints
-    needed_until: Ints  # A block may sleep after this step.
+    needed: Ints  # It may not sleep, even with no refractory neuron.
     # By neuron, and by learner: a neuron that was potentiated in this image.
     spike_counts: Ints
     raised_thetas: Floats
@@ -187,7 +187,7 @@ def new_workspace(neurons: int, inputs: int, classes: int, *, timed: bool) -> Wo
         "spiked spiking_rows": 2 * (slots + BLOCK),
         "drives potentials thresholds deaf_until spike_counts raised_thetas": places,
         "learners learner_drives potentiations post_traces settled_thetas guessed_thetas": places,
-        "awake block_places needed_until": places // BLOCK,
+        "awake block_places needed": places // BLOCK,
         "counting flags chosen": max(slots, places),
         "learned": neurons * slots,
         "winners taught rates": LONGEST_IMAGE,
