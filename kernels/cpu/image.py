@@ -4,15 +4,16 @@ A spike inhibits every neuron that is not refractory. So after one, the blocks w
 neuron go to sleep, and one stand-in takes their place. It starts at the highest threshold, and has
 each input's largest weight. Rounding is monotonic, so no sleeper's potential can pass the
 stand-in's, and none can fire while that is under the lowest threshold. If it gets there, the
-image is shown again with every block awake.
+image is shown again: with the tighter bounds of `stretches.py`, or with every block awake.
 """
 
 import numpy as np
 
+from ..arithmetic import ONE, ZERO
 from ..neuron import NO_WINNER, integrate, next_leader, winner_of
 from ..readout import cast_votes, settled
 from .guesses import NO_GUESS, guess_held, need_doubtful_blocks
-from .inputs import encode, load_image, spiking_rows_in
+from .inputs import encode, load_image, spiked_in, spiking_rows_in
 from .learning import adapt, learn, replace_drives
 from .memory import Bytes, Floats, Ints, after, as_array
 from .neurons import (
@@ -26,6 +27,7 @@ from .neurons import (
 )
 from .simd import BLOCK
 from .stages import shared_stage, stage
+from .stretches import LONGEST_STRETCH, choose_sleepers, expose, slept_through, stretches_pay
 from .workspace import (
     ENCODE,
     EVENT_COUNT,
@@ -48,8 +50,10 @@ from .workspace import (
     charge,
 )
 
-# In `setbacks`: the images for which sleep is not tried, and those after the next failure.
-_PAUSE, _NEXT_PAUSE = range(2)
+# The ways to show an image, from the quickest to the surest.
+_STAND_IN, _STRETCHES, _AWAKE = range(3)
+# In `setbacks`, for each way: the images for which it is not tried, and those after a failure.
+_PAUSE, _NEXT_PAUSE = 0, _AWAKE + 1
 _LONGEST_PAUSE = 63
 
 
@@ -91,7 +95,7 @@ def _attempt(
     key: int,
     slot_blocks: int,
     guessed_at: int,
-    may_sleep: bool,
+    way: int,
     space: Workspace,
 ) -> bool:
     """Return False if a sleeper might have fired."""
@@ -113,6 +117,7 @@ def _attempt(
 
     winner_place, leader, calm_from = -1, 0, 0
     stand_in, asleep = highest, False
+    sleepers, stretch_start, growth, exposure, loss = 0, 0, ONE, ZERO, ZERO
     coming = 0, np.int32(0)
     for step in range(-1, c.timesteps):
         # A step ahead, so that the length of the loop over its spikes is known in good time.
@@ -126,6 +131,11 @@ def _attempt(
             stand_in = integrate(c, stand_in, ceiling, True, winner_place >= 0)
             if not stand_in < lowest:
                 return False
+        if sleepers:
+            growth /= c.decay
+            exposure += np.float32(spikes) * growth
+            loss = c.inhibition * growth if winner_place >= 0 else loss
+            expose(spiked_in(step, space), growth, slot_blocks, space)
         form_drives(net, spiking_rows_in(step, space), spikes, awake, space)
         replace_drives(space)
         charge(space, SYNAPSES)
@@ -134,8 +144,18 @@ def _attempt(
             margin = integrate_calm(c, awake, space)
         else:
             margin = integrate_any(c, step, winner_place, awake, space)
+        if sleepers and (
+            margin >= 0 or step + 1 == c.timesteps or step == stretch_start + LONGEST_STRETCH
+        ):
+            charge(space, NEURONS)
+            if not slept_through(c, net, sleepers, exposure, loss, growth, slot_blocks, space):
+                return False
+            stretch_start, growth, exposure, loss = step, ONE, ZERO, ZERO
+            charge(space, SYNAPSES)
         winner, name, winner_place, stops = NO_WINNER, np.int32(NO_WINNER), -1, False
         if margin >= 0:
+            if way == _STRETCHES and space.pending[OUTPUT_SPIKES] == 0:
+                sleepers, stretch_start = choose_sleepers(c, awake, slot_blocks, space), step
             best = elect(c, net, step, margin, awake, space)
             name = winner_of(best)
             winner, calm_from = net.numbers[name], step + c.refractory + 1
@@ -146,9 +166,9 @@ def _attempt(
                 adapt(c, thetas, winner, space)
             if request.exits_early:
                 stops = _may_stop(net, request, name, space)
-            if may_sleep and awake > 1:
+            if way != _AWAKE and awake > 1:
                 before, awake = awake, keep_needed(step, awake, space)
-                if awake < before:
+                if awake < before and way == _STAND_IN:
                     stand_in, asleep = highest, True
             winner_place = place_of(winner, space)
         space.winners[step] = winner
@@ -163,6 +183,18 @@ def _attempt(
         if stops:
             break
     return True
+
+
+@stage
+def _way_from(c: Settings, net: Net, way: int, space: Workspace) -> int:
+    """This way or the next that is not being paused."""
+    while way != _AWAKE:
+        if space.setbacks[_PAUSE + way]:
+            space.setbacks[_PAUSE + way] -= 1
+        elif way == _STAND_IN or stretches_pay(c, net):
+            break
+        way += 1
+    return way
 
 
 @shared_stage
@@ -181,11 +213,11 @@ def show(
     """Leave what comes of the image in the workspace, and return its blocks of slots."""
     slot_blocks = load_image(c, net, pixels, key, space)
     charge(space, ENCODE)
-    setbacks = space.setbacks
-    may_sleep = setbacks[_PAUSE] == 0 and request.records_potentials == 0
-    may_sleep &= not (request.learns and c.all_learn)
-    setbacks[_PAUSE] -= setbacks[_PAUSE] > 0
+    setbacks, way = space.setbacks, _STAND_IN
+    if request.records_potentials or (request.learns and c.all_learn):
+        way = _AWAKE
     while True:
+        way = _way_from(c, net, way, space)
         sound = _attempt(
             c,
             net,
@@ -197,23 +229,23 @@ def show(
             key,
             slot_blocks,
             guessed_at,
-            may_sleep,
+            way,
             space,
         )
         for step in range(space.pending[STEPS] * request.learns):
             if space.winners[step] != NO_WINNER:
                 space.spike_counts[space.winners[step]] = 0
         if not sound:
-            # Where the proof keeps failing, as it does in long images, try it less and less.
-            may_sleep, setbacks[_PAUSE] = False, setbacks[_NEXT_PAUSE]
-            setbacks[_NEXT_PAUSE] = (2 * setbacks[_NEXT_PAUSE] + 1) & _LONGEST_PAUSE
+            # Where a proof keeps failing, try it less and less.
+            setbacks[_PAUSE + way] = pause = setbacks[_NEXT_PAUSE + way]
+            setbacks[_NEXT_PAUSE + way] = (2 * pause + 1) & _LONGEST_PAUSE
+            way += 1
         elif guessed_at == NO_GUESS or guess_held(c, request, image, space):
             break
         else:
             guessed_at = NO_GUESS
         space.counts[REPLAYS] += 1
-    if may_sleep:
-        setbacks[_NEXT_PAUSE] = 0
+    setbacks[_NEXT_PAUSE + way] = 0
     space.counts[GUESSES_USED] += guessed_at != NO_GUESS
     space.pending[IMAGES], space.pending[LIT] = net.group == 0, space.outcome[LIT_COUNT]
     return slot_blocks

@@ -5,7 +5,7 @@ import numpy as np
 from ..arithmetic import ZERO, Float
 from ..neuron import ballot, firing_threshold, integrate, margin_bits
 from .memory import Floats, Words, after
-from .simd import BLOCK, BLOCKS_AT_ONCE, any_reaches, blend, sum_rows
+from .simd import BLOCK, BLOCKS_AT_ONCE, any_reaches, blend, sum_rows, sum_rows_of_one
 from .stages import stage, vector_stage
 from .workspace import MEMBRANE_UPDATES, SYNAPSES_READ, Net, Settings, Workspace
 
@@ -67,8 +67,7 @@ def keep_needed(step: int, awake: int, space: Workspace) -> int:
         block = space.awake[source]
         space.awake[place], space.block_places[block] = block, place
         _move_block(source * BLOCK, place * BLOCK, space)
-    for spare in range(BLOCKS_AT_ONCE - 1):  # Summed to no purpose, so let it be a cached one.
-        space.awake[kept + spare] = space.awake[0]
+    space.awake[kept] = space.awake[0]  # It may be summed to no purpose, so let it be cached.
     return kept
 
 
@@ -77,8 +76,12 @@ def form_drives(net: Net, rows: Words, spikes: int, awake: int, space: Workspace
     done = 0
     while done < awake:
         blocks, drives = after(space.awake, done), after(space.drives, done * BLOCK)
-        sum_rows(net.synapses, rows, spikes, blocks, drives)
-        done += BLOCKS_AT_ONCE
+        if awake - done >= BLOCKS_AT_ONCE - 1:
+            sum_rows(net.synapses, rows, spikes, blocks, drives)
+            done += BLOCKS_AT_ONCE
+        else:
+            sum_rows_of_one(net.synapses, rows, spikes, blocks, drives)
+            done += 1
     space.counts[SYNAPSES_READ] += spikes * awake * BLOCK
     space.counts[MEMBRANE_UPDATES] += awake * BLOCK
 

@@ -23,6 +23,7 @@ OFFSET_UNIT = 4
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _WORDS = ir.VectorType(_I32, LANES)
 _HALVES = ir.VectorType(ir.IntType(16), BLOCK)
+_SIXTEEN = _WORDS([16] * LANES)
 
 # For each 8-bit mask, the positions of its set bits first.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
@@ -33,9 +34,25 @@ def _vector_at(builder: Any, data: Any, index: Any, vector_type: Any) -> Any:
     return builder.bitcast(builder.gep(data, [index]), vector_type.as_pointer())
 
 
+def _weights_at(builder: Any, column: Any, row: Any) -> Any:
+    return builder.load(_vector_at(builder, column, row, _HALVES), align=2)
+
+
+def _add_to(builder: Any, total: Any, value: Any) -> None:
+    builder.store(builder.add(builder.load(total), value), total)
+
+
 def _repeated(builder: Any, value: Any, count: int) -> Any:
     one = builder.insert_element(ir.VectorType(value.type, count)(None), value, _I32(0))
     return builder.shuffle_vector(one, one, ir.VectorType(_I32, count)(None))
+
+
+def _permuted(builder: Any, values: Any, order: Any) -> Any:
+    result = values.type(None)
+    for lane in map(_I32, range(values.type.count)):  # LLVM makes one instruction of these.
+        value = builder.extract_element(values, builder.extract_element(order, lane))
+        result = builder.insert_element(result, value, lane)
+    return result
 
 
 @intrinsic
@@ -43,7 +60,7 @@ def compress(_: Any, flags: Any, values: Any, count: Any, out: Any) -> Any:
     """Copy the 32-bit values whose flags are set to `out`, without branches; return how many.
 
     A flag is a byte that is not zero, or an integer that is negative. `count` is a multiple of
-    BLOCK, and `out` has room for as many.
+    BLOCK, and `out` has room for as many. `values` and `out` may each be a tuple of arrays.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -54,6 +71,9 @@ def compress(_: Any, flags: Any, values: Any, count: Any, out: Any) -> Any:
             cgutils.global_constant(builder, "set_positions", positions), _I8.as_pointer()
         )
         end = cgutils.alloca_once_value(builder, _I64(0))
+        arrays = [(args[1], args[3])]
+        if isinstance(values, types.BaseTuple):
+            arrays = list(zip(*(cgutils.unpack_tuple(builder, a) for a in arrays[0]), strict=True))
 
         def load(data: Any, index: Any, vector_type: Any) -> Any:
             return builder.load(_vector_at(builder, data, index, vector_type), align=1)
@@ -67,59 +87,97 @@ def compress(_: Any, flags: Any, values: Any, count: Any, out: Any) -> Any:
                 mask = builder.zext(builder.bitcast(is_set, _I8), _I64)
                 order = load(table, builder.mul(mask, _I64(8)), ir.VectorType(_I8, 8))
                 order = builder.zext(order, value_group)
-                group, packed = load(args[1], first, value_group), value_group(None)
-                for lane in map(_I32, range(8)):  # LLVM makes one permutation of these.
-                    value = builder.extract_element(group, builder.extract_element(order, lane))
-                    packed = builder.insert_element(packed, value, lane)
-                place = _vector_at(builder, args[3], builder.load(end), value_group)
-                builder.store(packed, place, align=1)
+                for source, target in arrays:
+                    packed = _permuted(builder, load(source, first, value_group), order)
+                    place = _vector_at(builder, target, builder.load(end), value_group)
+                    builder.store(packed, place, align=1)
                 builder.store(builder.add(builder.load(end), builder.ctpop(mask)), end)
         return builder.load(end)
 
     return types.int64(flags, values, types.int64, out), generate
 
 
-@intrinsic
-def sum_rows(_: Any, synapses: Any, offsets: Any, count: Any, blocks: Any, out: Any) -> Any:
-    """Sum the rows at `offsets[:count]`, in pairs, for the first BLOCKS_AT_ONCE of `blocks`.
+def _scaled(builder: Any, data: Any, index: Any, unit: int) -> Any:
+    return builder.mul(builder.zext(builder.load(builder.gep(data, [index])), _I64), _I64(unit))
 
-    Two 15-bit rows add in 16 bits. Their sum is read as 32-bit words, which go into one total
-    whole and into another shifted down; the low halves' total follows from those two. That
-    widens with no shuffle. `weights.column_of` orders a row so that the halves come out in order.
+
+def _columns(builder: Any, synapses: Any, blocks: Any, count: int) -> list[Any]:
+    return [builder.gep(synapses, [_scaled(builder, blocks, _I64(k), BLOCK)]) for k in range(count)]
+
+
+def _store_block(builder: Any, out: Any, block: int, whole: Any, highs: Any) -> None:
+    """`weights.column_of` orders a row so that the low halves, then the high, are in order."""
+    lows = builder.sub(whole, builder.shl(highs, _SIXTEEN))
+    for shift, sums in ((0, lows), (LANES, highs)):
+        builder.store(sums, _vector_at(builder, out, _I64(block * BLOCK + shift), _WORDS), align=4)
+
+
+def _row_summer(block_count: int) -> Any:
+    @intrinsic
+    def sum_rows(_: Any, synapses: Any, offsets: Any, count: Any, blocks: Any, out: Any) -> Any:
+        """Sum the rows at `offsets[:count]`, in pairs, for the first `block_count` of `blocks`.
+
+        Two 15-bit rows add in 16 bits. Their sum is read as 32-bit words, which go into one total
+        whole and into another shifted down; the low halves' total follows from those two. That
+        widens with no shuffle.
+        """
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            totals = [
+                (column, *(cgutils.alloca_once_value(builder, _WORDS(None)) for _ in range(2)))
+                for column in _columns(builder, args[0], args[3], block_count)
+            ]
+            with cgutils.for_range_slice(builder, _I64(0), args[2], _I64(2)) as (first, _):
+                pair = first, builder.add(first, _I64(1))
+                rows = [_scaled(builder, args[1], k, OFFSET_UNIT) for k in pair]
+                for column, whole, high in totals:
+                    a, b = (_weights_at(builder, column, row) for row in rows)
+                    words = builder.bitcast(builder.add(a, b), _WORDS)
+                    _add_to(builder, whole, words)
+                    _add_to(builder, high, builder.lshr(words, _SIXTEEN))
+            for k, (_column, whole, high) in enumerate(totals):
+                _store_block(builder, args[4], k, builder.load(whole), builder.load(high))
+            return context.get_dummy_value()
+
+        return types.none(synapses, offsets, types.int64, blocks, out), generate
+
+    return sum_rows
+
+
+sum_rows, sum_rows_of_one = _row_summer(BLOCKS_AT_ONCE), _row_summer(1)
+
+
+@intrinsic
+def weigh_rows(
+    _: Any, synapses: Any, offsets: Any, factors: Any, count: Any, blocks: Any, out: Any
+) -> Any:
+    """As `sum_rows`, with each weight times its row's factor over 2**16, rounded down.
+
+    Factors and sums must fit 16 bits.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def scaled(data: Any, index: Any, unit: int) -> Any:
-            value = builder.zext(builder.load(builder.gep(data, [index])), _I64)
-            return builder.mul(value, _I64(unit))
-
-        sixteen = _WORDS([16] * LANES)
+        wide = ir.VectorType(_I32, BLOCK)
         totals = [
-            (
-                builder.gep(args[0], [scaled(args[3], _I64(k), BLOCK)]),
-                cgutils.alloca_once_value(builder, _WORDS(None)),
-                cgutils.alloca_once_value(builder, _WORDS(None)),
-            )
-            for k in range(BLOCKS_AT_ONCE)
+            (column, cgutils.alloca_once_value(builder, _HALVES(None)))
+            for column in _columns(builder, args[0], args[4], BLOCKS_AT_ONCE)
         ]
-        with cgutils.for_range_slice(builder, _I64(0), args[2], _I64(2)) as (first, _):
-            rows = [scaled(args[1], builder.add(first, _I64(k)), OFFSET_UNIT) for k in range(2)]
-            for column, whole, high in totals:
-                a, b = (
-                    builder.load(_vector_at(builder, column, row, _HALVES), align=2) for row in rows
-                )
-                words = builder.bitcast(builder.add(a, b), _WORDS)
-                builder.store(builder.add(builder.load(whole), words), whole)
-                builder.store(builder.add(builder.load(high), builder.lshr(words, sixteen)), high)
-        for k, (_column, whole, high) in enumerate(totals):
-            highs = builder.load(high)
-            lows = builder.sub(builder.load(whole), builder.shl(highs, sixteen))
-            for shift, sums in ((0, lows), (LANES, highs)):
-                place = _vector_at(builder, args[4], _I64(k * BLOCK + shift), _WORDS)
-                builder.store(sums, place, align=4)
+        with cgutils.for_range(builder, args[3]) as loop:
+            row = _scaled(builder, args[1], loop.index, OFFSET_UNIT)
+            factor = builder.trunc(
+                builder.load(builder.gep(args[2], [loop.index])), _HALVES.element
+            )
+            factor = builder.zext(_repeated(builder, factor, BLOCK), wide)
+            for column, total in totals:  # LLVM makes one instruction of the product's high half.
+                product = builder.mul(builder.zext(_weights_at(builder, column, row), wide), factor)
+                high = builder.lshr(product, wide([16] * BLOCK))
+                _add_to(builder, total, builder.trunc(high, _HALVES))
+        for k, (_column, total) in enumerate(totals):
+            words = builder.bitcast(builder.load(total), _WORDS)
+            _store_block(builder, args[5], k, words, builder.lshr(words, _SIXTEEN))
         return context.get_dummy_value()
 
-    return types.none(synapses, offsets, types.int64, blocks, out), generate
+    return types.none(synapses, offsets, factors, types.int64, blocks, out), generate
 
 
 @intrinsic

@@ -30,6 +30,14 @@ from .width import LANES
 _SCALARS = {int: types.int64, bool: types.boolean, np.float32: types.float32}
 
 
+def _node(module: Any) -> Any:
+    """Metadata that is not merged with any that looks the same."""
+    node = ir.MDValue(module, (), name=str(len(module.metadata)))
+    describe = node.descr
+    node.descr = lambda text: (text.append("distinct "), describe(text))
+    return node
+
+
 class _Unoptimised(codegen.JITCodeLibrary):
     """Code that is linked into its caller as it stands, and never run by itself."""
 
@@ -42,7 +50,23 @@ class _Unoptimised(codegen.JITCodeLibrary):
             if hasattr(kind, "fields"):
                 argument.attributes.dereferenceable = 8 * len(kind.fields)
                 argument.attributes.align = 8
+        loop = _node(module)
+        hints = (
+            module.add_metadata([ir.MetaDataString(module, f"llvm.loop.{name}"), *values])
+            for name, values in self.loop_hints(module).items()
+        )
+        loop.operands = (loop, *hints)
+        seen = set()
+        for block in function.blocks:
+            seen.add(block.name)
+            jump = block.terminator
+            if jump.opname == "br" and getattr(jump.operands[-1], "name", "") in seen:
+                jump.set_metadata("llvm.loop", loop)
         super().add_ir_module(module)
+
+    def loop_hints(self, module: Any) -> dict[str, tuple[Any, ...]]:
+        # Most loops are short, and of a length that changes: unrolled, they mispredict twice.
+        return {"unroll.disable": ()}
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -57,38 +81,18 @@ class _Unoptimised(codegen.JITCodeLibrary):
 class _Vectorised(_Unoptimised):
     """Tells LLVM how wide to make each loop, and that its turns do not depend on one another."""
 
-    def add_ir_module(self, module: Any) -> None:
-        def node(*operands: Any) -> Any:  # `add_metadata` would merge nodes that look alike.
-            return ir.MDValue(module, operands, name=str(len(module.metadata)))
-
-        def distinct(made: Any) -> Any:
-            describe = made.descr
-            made.descr = lambda text: (text.append("distinct "), describe(text))
-            return made
-
-        def hint(name: str, *values: Any) -> Any:
-            return node(ir.MetaDataString(module, f"llvm.loop.{name}"), *values)
-
-        accesses, word = distinct(node()), ir.IntType(32)
-        loop = distinct(node())
-        loop.operands = (
-            loop,
-            hint("parallel_accesses", accesses),
-            hint("vectorize.width", word(LANES)),
-            hint("interleave.count", word(2)),
-            hint("unroll.disable"),
-        )
+    def loop_hints(self, module: Any) -> dict[str, tuple[Any, ...]]:
+        accesses, word = _node(module), ir.IntType(32)
         for function in module.functions:
-            seen = set()
             for block in function.blocks:
-                seen.add(block.name)
                 for instruction in block.instructions:
                     if instruction.opname in ("load", "store"):
                         instruction.set_metadata("llvm.access.group", accesses)
-                jump = block.terminator
-                if jump.opname == "br" and getattr(jump.operands[-1], "name", "") in seen:
-                    jump.set_metadata("llvm.loop", loop)
-        super().add_ir_module(module)
+        return super().loop_hints(module) | {
+            "parallel_accesses": (accesses,),
+            "vectorize.width": (word(LANES),),
+            "interleave.count": (word(2),),
+        }
 
 
 class _Translator(compiler.CompilerBase):

@@ -132,6 +132,7 @@ class Workspace(Struct):
     limits: Ints
     ceilings: Ints
     pre_traces: Floats
+    exposures: Floats  # Its spikes in this stretch, each times the growth.
     # This step's input spikes and the next one's, `spikes_stride` apart.
     spiked: Ints  # by slot: -1 or 0
     spiking_rows: Words
@@ -145,6 +146,10 @@ class Workspace(Struct):
     awake: Words  # the blocks, in order
     block_places: Ints
     needed: Ints  # It may not sleep, even with no refractory neuron.
+    # The blocks that sleep in stretches, and by their neurons' places, in mV above rest:
+    sleepers: Words
+    heights: Floats  # a bound on the potential
+    gaps: Floats  # the threshold
     # By neuron, and by learner: a neuron that was potentiated in this image.
     spike_counts: Ints
     raised_thetas: Floats
@@ -163,6 +168,7 @@ class Workspace(Struct):
     flags: Ints
     chosen: Words
     levels: Ints
+    factors: Ints
     # What came of the image.
     winners: Ints  # by step
     scores: Longs  # by class
@@ -183,11 +189,11 @@ def new_workspace(neurons: int, inputs: int, classes: int, *, timed: bool) -> Wo
     """Pages that are never written, as most of `learned` and `winners`, take no memory."""
     slots, places = padded(inputs), padded(neurons) + BLOCKS_AT_ONCE * BLOCK
     lengths = {
-        "pixels lit rows phases limits ceilings pre_traces levels": slots + 1,
+        "pixels lit rows phases limits ceilings pre_traces exposures levels factors": slots + 1,
         "spiked spiking_rows": 2 * (slots + BLOCK),
-        "drives potentials thresholds deaf_until spike_counts raised_thetas": places,
+        "drives potentials thresholds deaf_until spike_counts raised_thetas heights gaps": places,
         "learners learner_drives potentiations post_traces settled_thetas guessed_thetas": places,
-        "awake block_places needed": places // BLOCK,
+        "awake block_places needed sleepers": places // BLOCK,
         "counting flags chosen": max(slots, places),
         "learned": neurons * slots,
         "winners taught rates": LONGEST_IMAGE,

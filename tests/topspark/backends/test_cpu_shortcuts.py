@@ -110,6 +110,53 @@ def test_sleep_changes_nothing_on_mnist(sample, preset, regrouping_at_once):
     assert share_read(engine, case) < 0.8
 
 
+@pytest.fixture(scope="module")
+def long_images(sample):
+    """A network in which inhibited neurons recover, and several win in each image."""
+    case = case_from(sample, [preset_parameters(sample, "paper", timesteps=350)], 150)
+    engine = CpuBackend(1).load(case.networks)
+    engine.train(sample.train.images, np.arange(6000)[None], 0)
+    return case._replace(networks=engine.networks())
+
+
+@pytest.mark.parametrize(
+    "chosen", [{}, {"inhibition": 70}, {"tau_membrane": 50}, {"rule": "stdp2"}, {"prune": 0.4}]
+)
+def test_sleep_in_stretches_changes_nothing(long_images, chosen, regrouping_at_once):
+    network = long_images.networks[0]
+    network = network._replace(parameters=network.parameters.changed(**chosen))
+    fast, awake = (CpuBackend(1).load([network]) for _ in range(2))
+    for image in np.split(long_images.images, 30):
+        seen = []
+        for engine in (fast, awake):
+            shape = 5, 350, 400, 784
+            traces = [Trace.blank(*shape, potentials=engine is awake, traces=False) for _ in "ab"]
+            engine.infer(image, None, traces[0])
+            engine.train(image, np.arange(5)[None], 0, traces[1])
+            seen.append([trace.winners for trace in traces])
+        assert np.array_equal(*seen)
+    assert differences(state_of(awake), state_of(fast)) == []
+    assert chosen or share_read(fast, long_images) < 0.8
+
+
+@pytest.mark.parametrize("tau", [50, 1e9])
+@pytest.mark.parametrize("inhibition", [0, 0.3, 7])
+def test_a_sleeper_that_only_just_reaches_its_threshold_fires(tau, inhibition):
+    """The first neuron fires once, at the start. The last does at the end, with no margin."""
+    neurons, random = 5 * BLOCK, np.random.RandomState(0)
+    settings = {"max_rate": 300, "refractory": 999, "tau_membrane": tau, "inhibition": inhibition}
+    settings |= {"v_threshold": 0, "v_reset": -65}
+    p = Parameters(neurons=neurons, timesteps=90, scaling="direct", **settings)
+    weights, thetas = np.zeros((neurons, 60), np.float32), np.full(neurons, 1e4, np.float32)
+    weights[0], weights[-1], thetas[0] = 1, random.rand(60) / 9, -60
+    for image in random.randint(0, 256, (20, 1, 60)).astype(np.uint8):
+        thetas[-1] = 1e4
+        trace = Trace.blank(1, 90, neurons, 60, potentials=True, traces=False)
+        CpuBackend(1).load([Network(p, weights, thetas)]).infer(image, None, trace)
+        thetas[-1] = trace.potentials[0, :, -1].max()
+        assert CpuBackend(1).load([Network(p, weights, thetas)]).infer(image, None).spikes == 2
+
+
 @pytest.mark.parametrize("theta", [0, -30])
 def test_a_neuron_that_recovers_from_inhibition_still_fires(theta):
     """The first crosses in step 0. The last is slower, but its threshold is much lower."""
