@@ -35,7 +35,6 @@ class Constants(NamedTuple):
     theta_plus: Float
     theta_decay: Float  # Per image.
     trace_decay: Float
-    depression: Float
     potentiation: Float
     potentiation_fall: Float  # Per presentation.
     weight_target: Float  # In quantised units.

@@ -62,20 +62,10 @@ def next_trace(c: Constants, trace: Float, spiked: bool) -> Float:
 
 
 @rule
-def depressed(c: Constants, w: Float, post_trace: Float) -> Float:
-    return w - mul(mul(c.depression, post_trace), w)
-
-
-@rule
 def potentiation_rate(c: Constants, presentation: Int, boost: Int) -> Float:
     slowdown = ONE + mul(np.float32(presentation), c.potentiation_fall)
     # A boosted rate above 1 would throw weights out of their range.
     return min(mul(np.float32(boost), divide(c.potentiation, slowdown)), ONE)
-
-
-@rule
-def potentiated(w: Float, rate: Float, pre_trace: Float) -> Float:
-    return w + mul(mul(rate, pre_trace), ONE - w)
 
 
 @rule

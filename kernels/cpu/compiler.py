@@ -12,9 +12,7 @@ from numba.core.runtime import rtsys
 from ..cache import Entry, source_folders
 
 _SOURCES = source_folders("cpu")
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
-
-stage = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 
 class _UserCache(caching.NullCache):
@@ -42,6 +40,6 @@ def kernel(
 
     Where one function is compiled in several forms, `key` holds the values that tell them apart.
     """
-    dispatcher = njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher = njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
     dispatcher._cache = _UserCache(folders, function.__name__, key)
     return dispatcher

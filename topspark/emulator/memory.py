@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from topspark.emulator.inlining import inlined
 from topspark.kernels.arithmetic import Array
-from topspark.kernels.cpu.compiler import stage
 
 ANY_SPACE, GLOBAL, SHARED = range(3)
 # An address's upper bits give its row in the table. Shared addresses fit 32 bits.
@@ -42,7 +42,7 @@ def _pointer(_: Any, address: Any, dtype: Any) -> Any:
     return pointer(types.int64, dtype), generate
 
 
-@stage
+@inlined
 def peek(at: int, size: int) -> int:
     if size == 4:
         return int(np.int64(_pointer(at, np.uint32)[0]))
@@ -51,13 +51,13 @@ def peek(at: int, size: int) -> int:
     return int(np.int64(_pointer(at, np.uint16)[0] if size == 2 else _pointer(at, np.uint8)[0]))
 
 
-@stage
+@inlined
 def poke(at: int, size: int, value: int) -> None:
     for k in range(size):
         _pointer(at, np.uint8)[k] = value >> 8 * k
 
 
-@stage
+@inlined
 def forget_shared(table: Array) -> None:
     """A new block's shared memory holds nothing."""
     for row in range(SHARED_ROWS):
@@ -66,7 +66,7 @@ def forget_shared(table: Array) -> None:
             stamps[k] = 0
 
 
-@stage
+@inlined
 def _is_unordered(old: int, thread: int, clock: Array) -> bool:
     """Whether nothing makes the stamped access come before one by `thread`."""
     time = old >> _TIME_SHIFT
@@ -77,7 +77,7 @@ def _is_unordered(old: int, thread: int, clock: Array) -> bool:
     return bool((old & _THREAD) >> 5 != thread >> 5 or time >= clock[WARP_MET])
 
 
-@stage
+@inlined
 def _merged(old: int, new: int, clock: Array) -> int:
     """Of two accesses that may overlap, one stamp that races with whatever either would."""
     if not _is_unordered(old, new & _THREAD, clock):
@@ -86,7 +86,7 @@ def _merged(old: int, new: int, clock: Array) -> int:
     return old | _SEVERAL_LANES if same_warp else old
 
 
-@stage
+@inlined
 def access(
     table: Array, clock: Array, address: int, size: int, space: int, reads: bool, writes: bool,
     thread: int, pc: int,

@@ -10,7 +10,7 @@ from enum import IntEnum
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from topspark.kernels.cpu.compiler import stage
+from topspark.emulator.inlining import inlined
 
 Op = IntEnum(
     "Op",
@@ -31,22 +31,22 @@ _NAN = 0x7FFFFFFF  # The one NaN that a GPU gives.
 _LOW = 0xFFFFFFFF
 
 
-@stage
+@inlined
 def _shifted_down(a: int, count: int) -> int:
     return int(np.int64(np.uint64(a) >> np.uint64(count))) if count < 64 else 0
 
 
-@stage
+@inlined
 def _ones(count: int) -> int:
     return (1 << count) - 1 if count < 64 else -1
 
 
-@stage
+@inlined
 def _is_less(a: int, b: int, signed: bool) -> bool:
     return a < b if signed else bool(np.uint64(a) < np.uint64(b))
 
 
-@stage
+@inlined
 def _upper_product(a: int, b: int, bits: int, signed: bool) -> int:
     if bits < 64:
         return a * b >> bits if signed else _shifted_down(a * b, bits)
@@ -57,7 +57,7 @@ def _upper_product(a: int, b: int, bits: int, signed: bool) -> int:
     return upper - (b if signed and a < 0 else 0) - (a if signed and b < 0 else 0)
 
 
-@stage
+@inlined
 def _quotient(a: int, b: int, signed: bool) -> int:
     if not signed:
         return int(np.int64(np.uint64(a) // np.uint64(b)))
@@ -65,14 +65,14 @@ def _quotient(a: int, b: int, signed: bool) -> int:
     return size if (a < 0) == (b < 0) else -size
 
 
-@stage
+@inlined
 def _bit_field(a: int, start: int, length: int, bits: int, signed: bool) -> int:
     inside = _ones(max(0, min(length, bits - start)))
     negative = signed and length > 0 and _shifted_down(a, min(start + length, bits) - 1) & 1 == 1
     return _shifted_down(a, start) & inside | (~inside if negative else 0)
 
 
-@stage
+@inlined
 def _permuted(a: int, b: int, selector: int) -> int:
     result = 0
     for place in range(4):
@@ -82,7 +82,7 @@ def _permuted(a: int, b: int, selector: int) -> int:
     return result
 
 
-@stage
+@inlined
 def _float_result(op: int, mode: int, bits: int, signed: bool, a: int, b: int) -> int:
     x, y = np.uint32(a).view(np.float32), np.uint32(b).view(np.float32)
     if op == Op.F_SETP:
@@ -109,7 +109,7 @@ def _float_result(op: int, mode: int, bits: int, signed: bool, a: int, b: int) -
     return _NAN if z != z else int(np.float32(z).view(np.uint32))
 
 
-@stage
+@inlined
 def evaluate(op: int, mode: int, bits: int, signed: bool, a: int, b: int, c: int, d: int) -> int:
     if op == Op.MOV:
         return a

@@ -11,10 +11,11 @@ import numpy as np
 
 from topspark.emulator import memory
 from topspark.emulator.decoding import ALL, ANY, BUTTERFLY, DOWN, SPECIAL, UP
+from topspark.emulator.inlining import inlined
 from topspark.emulator.memory import BLOCK_BEGAN, BLOCK_MET, LAUNCH_BEGAN, NOW, WARP_MET
 from topspark.emulator.operations import Op, evaluate
 from topspark.kernels.arithmetic import Array
-from topspark.kernels.cpu.compiler import kernel, stage
+from topspark.kernels.cpu.compiler import kernel
 
 WARP = 32
 UNEVEN_BARRIER, UNEVEN_WARP, DIVISION_BY_ZERO, ENDLESS = range(5, 9)
@@ -40,34 +41,34 @@ class Machine(NamedTuple):
     report: Array
 
 
-@stage
+@inlined
 def _cut(value: int, row: np.void, slot: int) -> int:
     return ((value & row["masks"][slot]) ^ row["signs"][slot]) - row["signs"][slot]
 
 
-@stage
+@inlined
 def _operand(own: Array, row: np.void, slot: int, lane: int) -> int:
     return _cut(own[row["inputs"][slot], lane], row, slot)
 
 
-@stage
+@inlined
 def _is_on(own: Array, row: np.void, lane: int) -> bool:
     return row["guard"] < 0 or own[row["guard"], lane] & 1 != row["negated"]
 
 
-@stage
+@inlined
 def _set(own: Array, row: np.void, slot: int, lane: int, value: int) -> None:
     if row["outputs"][slot] >= 0:
         own[row["outputs"][slot], lane] = _cut(value, row, _RESULT)
 
 
-@stage
+@inlined
 def _fail(report: Array, fault: int, pc: int, thread: int) -> bool:
     report[FAULT], report[PC], report[THREAD] = fault, pc, thread
     return False
 
 
-@stage
+@inlined
 def _combined(row: np.void, a: int, b: int) -> int:
     """What an atomic operation or a reduction makes of two values."""
     op, less = row["mode"], a < b if row["signed"] else np.uint64(a) < np.uint64(b)
@@ -76,7 +77,7 @@ def _combined(row: np.void, a: int, b: int) -> int:
     return a + b if op == Op.ADD else a & b if op == Op.AND else a | b if op == Op.OR else a ^ b
 
 
-@stage
+@inlined
 def _touch_memory(m: Machine, own: Array, pc: int, thread: int) -> bool:
     row, lane = m.code[pc], thread % WARP
     op, size = row["op"], row["bits"] // 8
@@ -99,7 +100,7 @@ def _touch_memory(m: Machine, own: Array, pc: int, thread: int) -> bool:
     return True
 
 
-@stage
+@inlined
 def _source_lane(row: np.void, lane: int, b: int, c: int) -> int:
     """The lane that a shuffle reads, or -1 where that is out of range."""
     segment = c >> 8 & 31
@@ -111,7 +112,7 @@ def _source_lane(row: np.void, lane: int, b: int, c: int) -> int:
     return source if source <= bound else -1
 
 
-@stage
+@inlined
 def _act_together(m: Machine, own: Array, row: np.void, present: int, count: int) -> bool:
     """A shuffle, vote or reduction. False if a lane reads from one that takes no part."""
     lanes, results, total = m.lanes[0], m.lanes[1], 0
@@ -136,7 +137,7 @@ def _act_together(m: Machine, own: Array, row: np.void, present: int, count: int
     return True
 
 
-@stage
+@inlined
 def _run_lanes(m: Machine, own: Array, pc: int, first: int, count: int) -> bool:
     """An instruction that each lane does by itself."""
     row = m.code[pc]
@@ -161,7 +162,7 @@ def _run_lanes(m: Machine, own: Array, pc: int, first: int, count: int) -> bool:
     return True
 
 
-@stage
+@inlined
 def _tick(clock: Array, since: int) -> None:
     """A launch is also a new block and a barrier, and so on down."""
     clock[NOW] += 1
@@ -169,7 +170,7 @@ def _tick(clock: Array, since: int) -> None:
         clock[entry] = clock[NOW]
 
 
-@stage
+@inlined
 def _run_warp(m: Machine, warp: int, most_branches: int) -> bool:
     """Until each lane has ended or waits at a block barrier."""
     own, first, lanes = m.registers[warp], warp * WARP, m.lanes[0]
@@ -218,7 +219,7 @@ def _run_warp(m: Machine, warp: int, most_branches: int) -> bool:
                     states[lane] = _WAITING_FOR_BLOCK if row["op"] == Op.BARRIER else _ENDED
 
 
-@stage
+@inlined
 def _count_stretch(m: Machine) -> None:
     busiest, most = 0, -1
     for warp in range(len(m.busy)):
@@ -232,7 +233,7 @@ def _count_stretch(m: Machine) -> None:
             m.busy[warp, part] = 0
 
 
-@stage
+@inlined
 def _total(counts: Array) -> int:
     total = 0
     for count in counts:
@@ -240,7 +241,7 @@ def _total(counts: Array) -> int:
     return total
 
 
-@stage
+@inlined
 def _run_block(m: Machine, most_branches: int) -> bool:
     threads = len(m.places)
     for thread in range(threads):
@@ -270,7 +271,7 @@ def _run_block(m: Machine, most_branches: int) -> bool:
         _tick(m.clock, BLOCK_MET)
 
 
-@stage
+@inlined
 def _fill(registers: Array, register: int, value: int) -> None:
     for warp in range(len(registers)):
         for lane in range(WARP):

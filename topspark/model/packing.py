@@ -31,7 +31,6 @@ def packed_constants(p: Parameters) -> tuple[Array, Array]:
             theta_plus=f32(p.theta_plus),
             theta_decay=f32(decays.theta_per_image),
             trace_decay=f32(decays.trace),
-            depression=f32(p.depression),
             potentiation=f32(p.potentiation),
             potentiation_fall=f32(1 / p.potentiation_halving if p.potentiation_halving else 0),
             weight_target=f32(p.weight_norm * float(WEIGHT_SCALE)),
