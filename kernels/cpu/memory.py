@@ -79,10 +79,6 @@ class _StructPointer(types.Type):
         # Symbols are named by type, and forms that were cached apart must not share any.
         super().__init__(f"topspark.{struct.__name__}[{form}]")
 
-    @property
-    def key(self) -> object:
-        return self.name, self.form
-
 
 register_model(_Pointer)(models.PointerModel)
 register_model(_StructPointer)(models.OpaqueModel)

@@ -8,7 +8,7 @@ import gc
 import inspect
 from collections.abc import Callable
 from functools import cache
-from types import FunctionType
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from .memory import numba_type
 from .width import LANES
 
 # Arguments are converted to these, so that a stage is not compiled for each width of integer.
-_SCALARS = {int: types.int64, bool: types.boolean, np.float32: types.float32}
+_SCALARS: dict[Any, Any] = {int: types.int64, bool: types.boolean, np.float32: types.float32}
 
 
 def _node(module: Any) -> Any:
@@ -117,8 +117,8 @@ _STYLES: dict[Callable[..., Any], tuple[type, bool]] = {}  # Its library, and wh
 
 
 @cache
-def _as_stage(rule: Callable[..., Any]) -> Callable[..., Any]:
-    """Another name for a rule, as its own is taken by the form that other kernels call."""
+def _other_name(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """A rule's own name is taken by the form that other kernels call."""
 
     def name() -> None: ...
 
@@ -128,11 +128,15 @@ def _as_stage(rule: Callable[..., Any]) -> Callable[..., Any]:
 
 def _calling_stages(function: Callable[..., Any]) -> Callable[..., Any]:
     """A copy in which the rules that it calls are stages too."""
-    scope = dict(function.__globals__)
-    for name in function.__code__.co_names:
-        if isinstance(called := scope.get(name), FunctionType) and called not in _NAMES:
-            scope[name] = _as_stage(called)
-    return FunctionType(function.__code__, scope, closure=function.__closure__)
+
+    def staged(value: Any) -> Any:
+        is_rule = isinstance(value, FunctionType) and value not in _NAMES
+        return _other_name(value) if is_rule else value
+
+    code, scope = function.__code__, function.__globals__
+    used = {name: staged(scope[name]) for name in code.co_names if name in scope}
+    cells = tuple(CellType(staged(cell.cell_contents)) for cell in function.__closure__ or ())
+    return FunctionType(code, scope | used, closure=cells)
 
 
 @cache
@@ -145,7 +149,7 @@ def _translated(function: Callable[..., Any], *arguments: Any) -> Any:
     typing, target = cpu_target.typing_context, cpu_target.target_context
     code = library(target.codegen(), function.__name__)
     code.arguments = arguments
-    result = _SCALARS.get(function.__annotations__["return"])
+    result = _SCALARS.get(function.__annotations__.get("return"))
     translator = _Translator(typing, target, code, arguments, result, flags, {})
     return translator.compile_extra(_calling_stages(function))
 

@@ -11,14 +11,16 @@ import pytest
 from cases import EXTRAS, any_settings, make_case
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba.core.itanium_mangler import mangle_type
 
 from topspark.backends import cpu, cpu_helpers
 from topspark.backends.cpu import CpuBackend
 from topspark.backends.protocol import Trace
 from topspark.backends.pytorch import TorchBackend
+from topspark.kernels.cpu.memory import numba_type
 from topspark.kernels.cpu.simd import BLOCK
 from topspark.kernels.cpu.tasks import kernel_for
-from topspark.kernels.cpu.workspace import new_request
+from topspark.kernels.cpu.workspace import Settings, new_request
 from topspark.model import Network
 from topspark.model.parameters import Parameters
 from topspark.model.presets import preset_parameters
@@ -270,6 +272,12 @@ def test_read_only_and_strided_arrays_need_no_second_compile():
         array.flags.writeable = False
     assert differences(expected, observe(CpuBackend(1), case)) == []
     assert kernel_for.cache_info().currsize == forms
+
+
+def test_forms_that_were_cached_apart_share_no_symbol():
+    extras = {}, EXTRAS["pruned"], EXTRAS["given spikes"], EXTRAS["a formula for every input"]
+    forms = [cpu._settings(Parameters().changed(**own), 1).items[0].form for own in extras]
+    assert len({mangle_type(numba_type(Settings, form)) for form in forms}) == len(forms)
 
 
 def test_images_of_another_size_are_refused_and_not_read():
