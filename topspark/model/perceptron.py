@@ -9,10 +9,13 @@ import numpy as np
 from topspark.data.arrays import Array
 from topspark.data.shuffle import Shuffle
 from topspark.errors import TopSparkError
-from topspark.kernels.cpu.compiler import kernel
+from topspark.kernels.cpu.compiler import kernel, stage
 
 # The lead that the right class needs for each spike, in steps of a weight.
 _MARGIN = 6
+_STEP = 4096  # As weights are kept, so that they can fade by less than a step.
+# Weights fade over no fewer samples than this, or they would lose more than they can relearn.
+_SHORTEST_MEMORY = 1000
 # A small set gets more passes, since one pass moves its weights too few steps to reach the margin.
 _FEWEST_PASSES, _MOST_PASSES, _ENOUGH_SAMPLES = 4, 40, 100_000
 
@@ -46,27 +49,50 @@ class Perceptron:
         passes = min(max(_FEWEST_PASSES, _ENOUGH_SAMPLES // max(1, count)), _MOST_PASSES)
         order = Shuffle(seed, count).between(0, passes * count)
         zeros = np.zeros(shape, np.int32), np.zeros(shape, np.int64)
-        learned = cls._after(*zeros, spikes, labels, order)
+        learned = cls._after(*zeros, spikes, labels, order, online=False)
         # Each sample counts once, or the passes would outweigh the samples that come later.
-        return cls(learned.weights, learned.sums // passes)
+        return cls(learned.weights * _STEP, learned.sums // passes * _STEP)
 
     def continued(self, spikes: SpikeLists, labels: Array, classes: int, keep: float) -> Self:
-        """After each sample once, in order. A share `keep` of the old sums stays."""
+        """After each sample once, in order. What was learned before fades as `keep` says."""
+        fade = max(keep, _SHORTEST_MEMORY / (_SHORTEST_MEMORY + len(labels)))
         old = np.s_[:, : self.weights.shape[1]]
         shape = (len(self.weights), classes)
         weights, sums = np.zeros(shape, np.int32), np.zeros(shape, np.int64)
-        weights[old], sums[old] = self.weights, np.rint(keep * self.sums)
-        return self._after(weights, sums, spikes, labels, np.arange(len(labels)))
+        weights[old] = np.rint(fade * self.weights)
+        # Four times as fast, or the votes would lag far behind the weights.
+        sums[old] = np.rint(keep * fade * fade * fade * self.sums)
+        return self._after(weights, sums, spikes, labels, np.arange(len(labels)), online=True)
 
     @classmethod
     def _after(
-        cls, weights: Array, sums: Array, spikes: SpikeLists, labels: Array, order: Array
+        cls,
+        weights: Array,
+        sums: Array,
+        spikes: SpikeLists,
+        labels: Array,
+        order: Array,
+        online: bool,
     ) -> Self:
         sums += weights * np.int64(len(order))
         starts = np.concatenate([[0], np.cumsum(spikes.counts)])
         scores = np.zeros(weights.shape[1], np.int64)
-        _learn(weights, sums, spikes.neurons, starts, labels.astype(np.int32), order, scores)
+        _learn(
+            weights, sums, spikes.neurons, starts, labels.astype(np.int32), order, scores, online
+        )
         return cls(weights, sums)
+
+
+@stage
+def _move(
+    weights: Array, sums: Array, fired: Array, label: int, rival: int, by: int, turns_left: int
+) -> None:
+    """A move counts in the sums once for each turn that is left, so no turn adds up the table."""
+    for neuron in fired:
+        weights[neuron, label] += by
+        weights[neuron, rival] -= by
+        sums[neuron, label] += by * turns_left
+        sums[neuron, rival] -= by * turns_left
 
 
 def _perceptron_steps(
@@ -77,7 +103,9 @@ def _perceptron_steps(
     labels: Array,
     order: Array,
     scores: Array,
+    online: bool,
 ) -> None:
+    step = _STEP if online else 1
     for turn, image in enumerate(order):
         fired, label = neurons[starts[image] : starts[image + 1]], labels[image]
         scores[:] = 0
@@ -88,15 +116,18 @@ def _perceptron_steps(
         for k in range(len(scores)):
             if k != label and (rival < 0 or scores[k] > scores[rival]):
                 rival = k
-        if rival < 0 or scores[label] - scores[rival] > _MARGIN * len(fired):
+        lead, margin = scores[label] - scores[rival], _MARGIN * step * len(fired)
+        if rival < 0 or not len(fired) or lead > margin:
             continue
-        # A step counts in the sums once for every turn that is left, so no turn adds up the table.
         left = len(order) - turn
-        for neuron in fired:
-            weights[neuron, label] += 1
-            sums[neuron, label] += left
-            weights[neuron, rival] -= 1
-            sums[neuron, rival] -= left
+        _move(weights, sums, fired, label, rival, step, left)
+        if online:
+            # No pass follows, and the data may have changed, so go all the way to the margin.
+            moved = 0
+            for neuron in fired:
+                moved += weights[neuron, label] - weights[neuron, rival]
+            more = (margin - lead) // (moved - lead) * step
+            _move(weights, sums, fired, label, rival, more, left)
 
 
 _learn = kernel(_perceptron_steps, folders=(Path(__file__).parent,))

@@ -201,4 +201,11 @@ def test_adapting_goes_on_learning_the_votes(cli, local, tmp_path):
     (test,) = cli("adapt", tmp_path / "model", *job).json["test_accuracy"].values()
     assert test["after"] > test["before"] - 0.02
     after = load_model(tmp_path / "after").statistics.perceptron.weights
-    assert 0 < np.mean(after != local.statistics.perceptron.weights) < 0.5
+    assert np.any(after * np.sign(local.statistics.perceptron.weights) < 0)  # More than fading.
+
+
+def test_learned_votes_follow_labels_that_change(local, sample):
+    simulator, (x, y) = Simulator(local, CPU), (sample.train.images, 9 - sample.train.labels)
+    for start in range(0, 2000, 50):
+        simulator.label(x[start : start + 50], y[start : start + 50], keep=0.95 if start else 0.1)
+    assert np.mean(simulator.respond(sample.test).predictions == 9 - sample.test.labels) > 0.85

@@ -6,6 +6,8 @@ import pytest
 from topspark import Compute, Simulator, evaluate, load_model, save_model
 from topspark.model.perceptron import Perceptron, SpikeLists
 
+STEP = 4096
+
 
 def lists(images):
     return SpikeLists(np.concatenate(images).astype(np.int32), np.int64(list(map(len, images))))
@@ -16,28 +18,39 @@ def naive(weights, images, labels):
     for fired, label in zip(images, labels, strict=True):
         scores, weights = weights[fired].sum(0), weights.copy()
         rival = max((k for k in range(len(scores)) if k != label), key=scores.__getitem__)
-        if scores[label] - scores[rival] <= 6 * len(fired):
-            np.add.at(weights, (fired, label), 1)
-            np.add.at(weights, (fired, rival), -1)
+        while fired and (weights[fired, label] - weights[fired, rival]).sum() <= 6 * STEP * len(
+            fired
+        ):
+            np.add.at(weights, (fired, label), STEP)
+            np.add.at(weights, (fired, rival), -STEP)
         yield weights
 
 
-def test_it_sums_the_weights_after_each_sample():
+def test_online_it_sums_the_weights_after_each_sample():
     random = np.random.RandomState(0)
     labels = random.randint(3, size=300)
     images = [(label + random.randint(3, size=random.randint(5))).tolist() for label in labels]
-    start = Perceptron(random.randint(-4, 4, (5, 3), np.int32), np.full((5, 3), 10))
+    start = Perceptron(STEP * random.randint(-4, 4, (5, 3), np.int32), np.full((5, 3), 10))
     history = list(naive(start.weights, images, labels))
-    after = start.continued(lists(images), labels, 3, keep=0.5)
+    after = start.continued(lists(images), labels, 3, keep=1)
     assert np.array_equal(after.weights, history[-1])
-    assert np.array_equal(after.sums, 5 + sum(history))
+    assert np.array_equal(after.sums, 10 + sum(history))
+
+
+@pytest.mark.parametrize(("keep", "weight", "total"), [(0.9, 900, 6561), (0.01, 500, 12)])
+def test_old_learning_fades_but_never_at_once(keep, weight, total):
+    start = Perceptron(np.int32([[1000, 0]]), np.int64([[10_000, 0]]))
+    after = start.continued(lists([[]] * 1000), np.zeros(1000, int), 2, keep)
+    assert (after.weights[0, 0], after.sums[0, 0]) == (weight, total + 1000 * weight)
 
 
 def test_samples_sorted_by_class_are_shuffled():
     # One neuron fires for both classes, a little more often for the one that comes last.
     labels = np.repeat([0, 1], [2000, 3000])
     sums = Perceptron.fitted(lists([[0]] * 5000), labels, (1, 2), seed=0).sums
-    assert sums[0, 1] / 5000 > 2  # In file order it would swing from -4 to 4, and average 0.8.
+    assert (
+        sums[0, 1] / STEP / 5000 > 2
+    )  # In file order it would swing from -4 to 4, and average 0.8.
 
 
 @pytest.fixture(scope="module")
