@@ -10,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 from topspark import Compute, Simulator, TopSparkError, evaluate, load_model, save_model
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "model-format-1.safetensors"
+FORMAT_2 = FORMAT_1.with_name("model-format-2.safetensors")
 
 
 def test_a_saved_model_comes_back_whole(trained, model_file):
@@ -27,6 +28,16 @@ def test_format_1_still_opens_and_gives_its_results(sample):
     simulator = Simulator(model, Compute("cpu"))
     assert evaluate(simulator, sample.test).accuracy == 0.423
     assert evaluate(simulator, sample.test, early_exit=True).mean_steps == 20.6065
+
+
+def test_format_2_still_opens_and_goes_on_learning_its_votes(sample):
+    model = load_model(FORMAT_2)
+    assert (model.group_count, model.state_sha256()[:16]) == (4, "f29eeaae04b9a0e6")
+    assert (model.parameters.weight_bits, model.parameters.named_constants()) == (6, {"top": 0.9})
+    simulator = Simulator(model, Compute("cpu"))
+    assert evaluate(simulator, sample.test).accuracy == 0.712
+    simulator.label(sample.test[:100], keep=0.9)
+    assert evaluate(simulator, sample.test).accuracy == 0.7125
 
 
 @pytest.mark.parametrize(
