@@ -9,7 +9,8 @@ import numpy as np
 from topspark.data.arrays import Array
 from topspark.data.shuffle import Shuffle
 from topspark.errors import TopSparkError
-from topspark.kernels.cpu.compiler import kernel, stage
+from topspark.kernels.arithmetic import rule
+from topspark.kernels.cpu.compiler import kernel
 
 # The lead that the right class needs for each spike, in steps of a weight.
 _MARGIN = 6
@@ -83,7 +84,7 @@ class Perceptron:
         return cls(weights, sums)
 
 
-@stage
+@rule
 def _move(
     weights: Array, sums: Array, fired: Array, label: int, rival: int, by: int, turns_left: int
 ) -> None:
