@@ -33,7 +33,7 @@ def test_format_1_still_opens_and_gives_its_results(sample):
 def test_format_2_still_opens_and_goes_on_learning_its_votes(sample):
     model = load_model(FORMAT_2)
     assert (model.group_count, model.state_sha256()[:16]) == (4, "f29eeaae04b9a0e6")
-    assert (model.parameters.weight_bits, model.parameters.named_constants()) == (6, {"top": 0.9})
+    assert (model.parameters.weight_bits, model.parameters.constants) == (6, (("top", 0.9),))
     simulator = Simulator(model, Compute("cpu"))
     assert evaluate(simulator, sample.test).accuracy == 0.712
     simulator.label(sample.test[:100], keep=0.9)
