@@ -10,9 +10,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from topspark.backends.compute import Compute
-from topspark.data import Dataset, Split, class_indices, from_arrays, to_images
+from topspark.data import (
+    Dataset,
+    Recordings,
+    Split,
+    as_recordings,
+    class_indices,
+    from_arrays,
+    to_images,
+)
 from topspark.data.arrays import Array, is_frame, namespace, to_host
 from topspark.data.labels import as_labels
+from topspark.data.spikes import holds_events
 from topspark.errors import TopSparkError
 from topspark.model import Model
 from topspark.model.health import training_warnings
@@ -31,9 +40,9 @@ class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     """Learns without labels by STDP, and uses the labels only for the neurons' votes.
 
     `neurons`, `timesteps` and `presentations` default to the preset's, and `settings` holds any
-    other model parameter. `coding` and `invert` are those of `from_arrays`, and `notes_` says what
-    was chosen. A classifier has to answer, so a sample that gets no vote is given the most
-    frequent class.
+    other model parameter. `coding`, `invert` and `duration` are those of `from_arrays`, and
+    `notes_` says what was chosen. A classifier has to answer, so a sample that gets no vote is
+    given the most frequent class.
     """
 
     def __init__(
@@ -48,6 +57,7 @@ class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         settings: dict[str, Any] | None = None,
         coding: str = "auto",
         invert: str | None = None,
+        duration: float | None = None,
         early_exit: bool = False,
         backend: str = "auto",
         threads: int | None = None,
@@ -61,6 +71,7 @@ class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.settings = settings
         self.coding = coding
         self.invert = invert
+        self.duration = duration
         self.early_exit = early_exit
         self.backend = backend
         self.threads = threads
@@ -72,7 +83,7 @@ class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self.simulator_.model
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = _samples(X), _labels(y)
+        X, y = self._checked(X), _labels(y)
         dataset = from_arrays(X, y, hold_out=False, coding=self.coding, invert=self.invert)
         simulator = self._untrained(dataset)
         simulator.train(dataset.train)
@@ -92,7 +103,9 @@ class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         if not hasattr(self, "simulator_"):
             with _first_batch:
                 if not hasattr(self, "simulator_"):
-                    return self._begin(_samples(X), y, y if classes is None else _labels(classes))
+                    return self._begin(
+                        self._checked(X), y, y if classes is None else _labels(classes)
+                    )
         self._learn(
             self.simulator_, Split(self._coded(X).images, class_indices(y, self.simulator_.data))
         )
@@ -122,9 +135,14 @@ class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = []
         return tags
 
+    def _checked(self, X: Any) -> Any:
+        if self.coding == "spikes" or self.duration or holds_events(X):
+            return as_recordings(X, duration=self.duration)
+        return _samples(X)
+
     def _begin(self, X: Any, y: Array, classes: Array) -> Self:
         # A few rows say little about each column's range, but more about one for them all.
-        is_few = len(X) < _ROWS_TO_SHOW_RANGES and _is_plain(X)
+        is_few = len(X) < _ROWS_TO_SHOW_RANGES and not isinstance(X, Recordings) and _is_plain(X)
         coding = "shared" if self.coding == "auto" and is_few else self.coding
         dataset = from_arrays(
             X, y, hold_out=False, coding=coding, invert=self.invert, classes=classes
@@ -172,7 +190,9 @@ class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _coded(self, X: Any) -> Split:
         check_is_fitted(self, "simulator_")
         data = self.simulator_.data
-        if not (data.coding and any(data.coding.categories)):
+        if not (data.spikes or holds_events(X)) and not (
+            data.coding and any(data.coding.categories)
+        ):
             X = _samples(X)
             if not is_frame(X) and (width := math.prod(X.shape[1:])) != data.width:
                 raise TopSparkError(

@@ -6,5 +6,5 @@ CUDA_BACKENDS = ("cuda", "emulator")
 # The CUDA ladder, from the bottom rung to the default.
 VARIANTS = ("unfused", "fused", "graph", "persistent", "warp")
 PRESETS = ("paper", "tuned", "local")
-CODINGS = ("auto", "shared", "ranges", "curves")
+CODINGS = ("auto", "shared", "ranges", "curves", "spikes")
 INVERSIONS = ("auto", "never", "always")

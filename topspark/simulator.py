@@ -12,7 +12,7 @@ import numpy as np
 from topspark.backends.compute import Compute, Job
 from topspark.backends.pieces import Pace, unforked, uninterrupted
 from topspark.backends.protocol import NO_TRACE, Backend, Engine, Responses, Trace
-from topspark.data import DataInfo, Label, Split, class_indices, to_images
+from topspark.data import DataInfo, Label, Recordings, Split, class_indices, to_images
 from topspark.data.arrays import Array
 from topspark.data.labels import as_labels, classes_of
 from topspark.data.shuffle import Shuffle
@@ -290,6 +290,8 @@ class Simulator:
         inputs = self._model.data.inputs
         if x.images.shape[1:] != (inputs,) or x.images.dtype != np.uint8:
             raise TopSparkError(f"The model takes rows of {inputs} bytes, not {x.images.shape}.")
+        if isinstance(x.images, Recordings) != self._model.data.spikes:
+            return to_images(x.images, self._model.data)  # Says what is wrong.
         return x.images
 
     def _labelled(self, x: Images, y: Any, data: DataInfo) -> tuple[Array, Array]:

@@ -125,7 +125,7 @@ def standard_cases(
     """Every preset that suits the data, under both rules, unless the arguments name one."""
     if simulating():
         # A few of the pixels, and strong weights so that so few still cause spikes.
-        pixels = dataset.train.images[:100]
+        pixels = np.asarray(dataset.train.images[:100])
         brightest = np.argsort(pixels.sum(0), kind="stable")[-9:]
         few = pixels[:, brightest].reshape(-1, 3, 3)
         dataset = from_arrays(few, np.arange(len(pixels)) % 2, hold_out=False, coding="shared")

@@ -30,7 +30,7 @@ class Agent:
         self.simulator, self.options = Simulator(model, compute), options
         self._start, self._seen, self._learns = model, 0, options.learn and not frozen
         self._labels_held = float(model.statistics.images.sum()) if model.statistics else 0.0
-        blank = Split(np.zeros((1, model.data.inputs), np.uint8), None)
+        blank = Split.blank(model.data)
         self.simulator.prepare(blank, presentations=self._learns, inferences=1)
 
     def fresh(self, *, frozen: bool = False) -> Self:

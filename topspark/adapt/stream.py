@@ -7,6 +7,7 @@ import numpy as np
 
 from topspark.adapt.options import AdaptOptions
 from topspark.data import DataInfo, Dataset, Split, load_dataset, load_samples
+from topspark.data.recordings import joined
 from topspark.data.shuffle import Shuffle
 from topspark.errors import TopSparkError
 from topspark.limits import require_memory
@@ -41,8 +42,8 @@ class Reader(NamedTuple):
             parts.append(_shuffled(images, options.images or len(images)))
             notes += told
         labels = [p.labels for p in parts if p.labels is not None]
-        joined = np.concatenate(labels) if len(labels) == len(parts) else None
-        images = Split(np.concatenate([p.images for p in parts]), joined)
+        known = np.concatenate(labels) if len(labels) == len(parts) else None
+        images = Split(joined([p.images for p in parts]), known)
         return Stream(images, starts, tests, notes)
 
     def training_sample(self, source: str) -> Split | None:

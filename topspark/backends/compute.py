@@ -10,7 +10,7 @@ import numpy as np
 from topspark.backends.availability import missing_backends, simulating, usable_cores, why_no_cuda
 from topspark.backends.guarded import GuardedBackend, fault_note
 from topspark.backends.protocol import Backend
-from topspark.data.arrays import Array
+from topspark.data.arrays import Array, namespace
 from topspark.errors import TopSparkError
 from topspark.kernels.cache import Entry, source_folders
 from topspark.model import Network
@@ -71,7 +71,7 @@ class Compute:
         return cpu
 
     def _gpu_if_faster(self, cpu: Backend, job: Job | None) -> Backend | None:
-        if job is None or not isinstance(job.images, np.ndarray):
+        if job is None or namespace(job.images) is not np:
             return GuardedBackend(self._open("cuda"), cpu)
         ran_before = Entry(source_folders("cuda"), "started", job.network.weights.shape)
         start = _COLD_START_SECONDS if ran_before.read() is None else _COMPILED_START_SECONDS

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from topspark.backends import cpu_helpers
+from topspark.backends.binning import takes_recordings
 from topspark.backends.protocol import NO_TRACE, Backend, Responses, Trace
 from topspark.data.arrays import Array, to_host
 from topspark.kernels.buffers import PREDICTION, SPIKES, STEPS
@@ -61,6 +62,7 @@ class CpuBackend(Backend):
         self.timer: Timer = HostTimer()
         self._pools: dict[int, ThreadPoolExecutor] = {}  # By process: a fork leaves threads behind.
 
+    @takes_recordings
     def load(self, networks: Sequence[Network]) -> "CpuEngine":
         return CpuEngine(self, networks)
 

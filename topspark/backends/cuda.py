@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from topspark.backends.binning import takes_recordings
 from topspark.backends.cudasim import CudaSimulator
 from topspark.backends.devices import Device
 from topspark.backends.gpu import Gpu
@@ -49,6 +50,7 @@ class CudaBackend(Backend):
     def span_timer(self) -> SpanTimer:
         return SpanTimer() if self.why_untimed else DeviceSpanTimer()
 
+    @takes_recordings
     def load(self, networks: Sequence[Network]) -> "CudaEngine":
         return CudaEngine(self, networks)
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from topspark.backends import reference
+from topspark.backends.binning import takes_recordings
 from topspark.backends.protocol import NO_TRACE, Backend, Responses, Trace
 from topspark.data.arrays import Array, to_host
 from topspark.model import Network
@@ -38,6 +39,7 @@ class TorchBackend(Backend):
         # One step of inference. The benchmark puts a compiled one here.
         self.step: Callable[..., reference.Neurons] = inference_step
 
+    @takes_recordings
     def load(self, networks: Sequence[Network]) -> "TorchEngine":
         return TorchEngine(self, networks)
 

@@ -35,10 +35,11 @@ def images_per_second(
 def latency(workload: Workload, backend: Backend, seconds: float) -> tuple[float, float | None]:
     """The median and 99th percentile of `Simulator.predict` on one image, in seconds."""
     simulator, data = Simulator(workload.model, backend), workload.model.data
-    images = workload.images[:_LATENCY_IMAGES]
-    if not data.coding and data.scale != 255:  # `predict` takes the scale of the user's own data.
+    images = workload.samples[:_LATENCY_IMAGES]
+    # `predict` takes the scale of the user's own data.
+    if data.coding_name == "shared" and data.scale != 255:
         images = images * (data.scale / 255) + data.offset
-    rows = cycle(images[:, None])
+    rows = cycle([images[k : k + 1] for k in range(len(images))])
     predict = partial(simulator.predict, early_exit=workload.early_exit)
     predict(next(rows))
     times = repeat_until_steady(lambda: timed(predict, next(rows)), seconds, least=1, precision=0)

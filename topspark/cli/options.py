@@ -19,7 +19,7 @@ Options = dict[str, Any]
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
 SETTING_OPTIONS = ("neurons", "timesteps", "presentations", "rule", "scaling", "seed")
-READING_OPTIONS = ("data_dir", "label_column", "coding", "invert", "picture_shape")
+READING_OPTIONS = ("data_dir", "label_column", "coding", "invert", "picture_shape", "duration")
 _DEFAULT_DATASET = "mnist-sample"
 
 
@@ -56,11 +56,16 @@ data_location = together(
     _reading,
     click.option(
         "--coding", type=click.Choice(CODINGS),
-        help="How a table's values become inputs. Default: what suits the training data.",
+        help="How values become inputs; spikes takes arrays as (samples, steps, inputs). "
+        "Default: what suits the training data.",
     ),
     click.option(
         "--picture-shape", metavar="HxW[x3]",
         help="Resize picture files to this; x3 keeps colour. Default: as most training pictures.",
+    ),
+    click.option(
+        "--duration", type=float, metavar="TIME",
+        help="Use the events from time 0 to this, in their own unit. Default: all of them.",
     ),
 )  # fmt: skip
 data = together(_dataset, data_location)

@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from topspark.data.arrays import as_numbers, to_host
 from topspark.data.fitting import with_coding
 from topspark.data.labels import UNKNOWN, as_labels, classes_of, doubts, positions
+from topspark.data.recordings import Recordings, content
 from topspark.data.scaling import coded, conform
-from topspark.data.source import Reading, Samples, Source, few, require_inputs
+from topspark.data.source import ReadOptions, Samples, Source, few, require_inputs
+from topspark.data.spikes import are_spikes, recorded
 from topspark.data.types import DataInfo, Dataset, Label, Split
 from topspark.errors import TopSparkError
 
@@ -21,12 +23,12 @@ _HELD_OUT_ONE_IN = 5
 
 
 def build_dataset(
-    source: Source, reading: Reading, hold_out_seed: int | None, more_classes: Any = ()
+    source: Source, reading: ReadOptions, hold_out_seed: int | None, more_classes: Any = ()
 ) -> Dataset:
     """The source's own parts. Lacking a test part, a fifth is held out if there is a seed."""
     if source.train is None:
         raise TopSparkError(f"{source.name} has a test part only. Add the training part.")
-    samples, like = _checked(source.train(reading)), reading.like
+    samples, like = _checked(source.train(reading), reading), reading.like
     place = samples.place
     if samples.labels is None:
         raise TopSparkError(
@@ -59,9 +61,12 @@ def build_dataset(
         label_column=samples.label_column,
         upright=like.upright if like else True,
     )
-    if like and like.coding:
+    if like and (like.coding or like.spikes):
         info = replace(like, name=info.name, classes=classes, hold_out_seed=seed, validation_size=0)
         images, notes = conform(samples, info)
+    elif isinstance(images := samples.values, Recordings):
+        timing: Any = {"steps": images.steps, "duration": images.duration}
+        info, notes = replace(info, image_shape=images.sample_shape, spikes=True, **timing), ()
     else:
         info, notes = with_coding(info, samples, np.arange(len(labels))[kept], reading)
         images, inverted = coded(samples.values.reshape(len(labels), -1), (), info, place)
@@ -69,10 +74,10 @@ def build_dataset(
     whole = Split(images, labels, names=_names(samples))
     train = whole[kept]
     info = replace(info, fingerprint=_fingerprint(train, classes))
-    if not info.coding:
+    if info.coding_name == "shared":
         info = replace(info, typical_peak=int(np.median(to_host(train.images.max(axis=1)))))
     if source.test:
-        test, more = build_split(source.test(Reading(reading.label_column, like=info)), info)
+        test, more = build_split(source.test(ReadOptions(reading.label_column, like=info)), info)
         notes += more
     elif seed is None:
         test = train[:0]
@@ -87,7 +92,7 @@ def build_dataset(
 
 def build_split(samples: Samples, info: DataInfo) -> tuple[Split, tuple[str, ...]]:
     """Samples in the terms of a model's training data, and what to tell the user about them."""
-    samples = _checked(samples)
+    samples = _checked(samples, ReadOptions(like=info))
     images, notes = conform(samples, info)
     notes = samples.notes + notes
     if samples.labels is None:
@@ -111,11 +116,17 @@ def held_out_part(whole: Split, info: DataInfo) -> Split | None:
     return whole.numbered()[held]
 
 
-def _checked(samples: Samples) -> Samples:
-    """The same samples as one array of numbers and as many labels."""
+def _checked(samples: Samples, reading: ReadOptions) -> Samples:
+    """The same samples as one array of numbers or as recordings, and as many labels."""
     place = samples.place
-    values = as_numbers(samples.values, place)
-    if values.ndim < 2 or values.size == 0:
+    if are_spikes(samples.values, reading):
+        samples = recorded(samples, reading)
+        values = samples.values
+    elif reading.duration:
+        raise TopSparkError(f"--duration is for events, and {place} holds none. Leave it out.")
+    else:
+        values = as_numbers(samples.values, place)
+    if len(values.shape) < 2 or 0 in values.shape:
         raise TopSparkError(
             f"{place} has shape {values.shape}. Give at least one sample, as (samples, inputs) "
             "or (samples, height, width)."
@@ -151,6 +162,6 @@ def _divide(
 
 def _fingerprint(train: Split, classes: tuple[Label, ...]) -> str:
     digest = hashlib.sha256(json.dumps([train.images.shape, classes]).encode())
-    digest.update(to_host(train.images).data)
+    digest.update(content(train.images))
     digest.update(np.asarray(train.labels, "<i4").data)
     return digest.hexdigest()[:16]

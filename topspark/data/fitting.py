@@ -8,14 +8,14 @@ from topspark.data.arrays import Array, namespace
 from topspark.data.coding import ColumnCoding, sampled, suited_coding
 from topspark.data.ink import are_drawings, as_pictures
 from topspark.data.scaling import checked_span, to_bytes
-from topspark.data.source import Reading, Samples, require_inputs
+from topspark.data.source import ReadOptions, Samples, require_inputs
 from topspark.data.types import FULL_SCALE, DataInfo
 from topspark.errors import TopSparkError
 from topspark.limits import require_memory
 
 
 def with_coding(
-    info: DataInfo, samples: Samples, kept: Array, reading: Reading
+    info: DataInfo, samples: Samples, kept: Array, reading: ReadOptions
 ) -> tuple[DataInfo, tuple[str, ...]]:
     """`info` with a scale, a coding and a rule for ink that suit the rows `kept`, and notes."""
     rows, like = samples.values.reshape(len(samples.values), -1), reading.like

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from topspark.data.source import Part, Reading, Samples, Source, few, naming, require_room
+from topspark.data.source import Part, ReadOptions, Samples, Source, few, naming, require_room
 from topspark.errors import TopSparkError
 
 # Also takes `train-images.idx3-ubyte` and `emnist-digits-test-images-idx3-ubyte.gz`.
@@ -46,14 +46,14 @@ def open_idx_folder(folder: Path) -> Source | None:
     return Source(folder.resolve().name, reader("train"), reader("test")) if files else None
 
 
-def read_idx_pair(images: Path, labels: Path | None, reading: Reading) -> Samples:
+def read_idx_pair(images: Path, labels: Path | None, reading: ReadOptions) -> Samples:
     values = _read_array(images)
     if "emnist" in re.split(r"[^a-z]", images.name.lower()) and values.ndim == 3:
         values = emnist_upright(values, images.resolve().parent.name, reading)
     return Samples(values, _read_array(labels) if labels else None, str(images))
 
 
-def emnist_upright(values: NDArray[Any], name: str, reading: Reading) -> NDArray[Any]:
+def emnist_upright(values: NDArray[Any], name: str, reading: ReadOptions) -> NDArray[Any]:
     """EMNIST is stored transposed. It stays so only for an old model that learned it that way."""
     like = reading.like
     if like and not like.upright and (like.name == name or "emnist" in like.name.lower()):
@@ -61,7 +61,7 @@ def emnist_upright(values: NDArray[Any], name: str, reading: Reading) -> NDArray
     return values.swapaxes(1, 2)
 
 
-def _refuse_lone_labels(labels: Path, reading: Reading) -> Samples:
+def _refuse_lone_labels(labels: Path, reading: ReadOptions) -> Samples:
     raise TopSparkError(f"{labels} has no images file beside it. Add that file.")
 
 

@@ -1,11 +1,13 @@
 """What the names in a folder say about the data in it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 
-from topspark.data.source import Reading
+from topspark.data.labels import from_text
+from topspark.data.source import ReadOptions, Samples, few, naming
+from topspark.errors import TopSparkError
 
 _PICTURES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 _SYSTEM_FILES = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
@@ -35,11 +37,19 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() in _PICTURES
 
 
+def is_recording(path: Path) -> bool:
+    return path.suffix.lower() == ".bin"
+
+
+def _is_sample(path: Path) -> bool:
+    return is_picture(path) or is_recording(path)
+
+
 def visible(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not path.name.startswith(_SYSTEM_FILES))
 
 
-def innermost(folder: Path, reading: Reading) -> Path:
+def innermost(folder: Path, reading: ReadOptions) -> Path:
     """The folder below any that only wrap it, as unpacking an archive leaves them."""
     classes = set(map(str, reading.like.classes)) if reading.like else set()
     while True:
@@ -50,15 +60,37 @@ def innermost(folder: Path, reading: Reading) -> Path:
         only = folders[0]
         below = visible(only)
         is_class = only.name in classes or (
-            any(map(is_picture, below)) and not any(path.is_dir() for path in below)
+            any(map(_is_sample, below)) and not any(path.is_dir() for path in below)
         )
         is_part = only.name.lower() in chain(*_PARTS.values()) and not part_of(folder.name)
         is_beside_data = any(
-            part_of(path.name) or is_picture(path) for path in inside if path != only
+            part_of(path.name) or _is_sample(path) for path in inside if path != only
         )
         if is_class or is_part or is_beside_data or folder.resolve().is_relative_to(only.resolve()):
             return folder
         folder = only
+
+
+def class_files(
+    given: Path, reading: ReadOptions, is_wanted: Callable[[Path], bool], kind: str
+) -> tuple[list[Path], Samples]:
+    """The files in a folder's subfolders, or else in itself, and all about them but values."""
+    with naming(given):
+        folder = innermost(given, reading)
+        files = list(files_below(folder))
+    wanted = list(filter(is_wanted, files))
+    in_classes = [path for path in wanted if path.parent != folder]
+    chosen = in_classes or wanted
+    if not chosen:
+        raise TopSparkError(
+            f"{folder} holds no IDX files and no {kind}. Give a folder with a subfolder of "
+            f"{kind} per class, or with a training and a test file, or the path of one file."
+        )
+    labels = from_text([path.relative_to(folder).parts[0] for path in in_classes]) or None
+    skipped = sorted(str(path.relative_to(folder)) for path in set(files) - set(chosen))
+    notes = (f"Skipped in {folder}, as not {kind} of a class: {few(skipped)}.",) * bool(skipped)
+    names = [path.relative_to(given).as_posix() for path in chosen]
+    return chosen, Samples(None, labels, str(folder), notes=notes, names=names)
 
 
 def files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:

@@ -8,7 +8,9 @@ from typing import Any
 from topspark.data.assemble import build_dataset, build_split, held_out_part
 from topspark.data.formats import open_source
 from topspark.data.named import SAMPLE
-from topspark.data.source import Reading, Samples, Source
+from topspark.data.recordings import Recordings
+from topspark.data.source import ReadOptions, Samples, Source
+from topspark.data.spikes import recorded
 from topspark.data.types import DataInfo, Dataset, Split
 from topspark.errors import TopSparkError
 
@@ -22,6 +24,7 @@ def load_dataset(
     coding: str | None = None,
     invert: str | None = None,
     picture_shape: tuple[int, ...] | str | None = None,
+    duration: float | None = None,
     like: DataInfo | None = None,
 ) -> Dataset:
     """Training and test data by name or path. `seed` picks the test fifth if there is none.
@@ -30,13 +33,13 @@ def load_dataset(
     """
     if isinstance(picture_shape, str):
         picture_shape = tuple(int(n) if n.isdecimal() else 0 for n in picture_shape.split("x"))
-    reading = Reading(label_column, coding or "auto", invert, picture_shape, like)
+    reading = ReadOptions(label_column, coding or "auto", invert, picture_shape, like, duration)
     return build_dataset(open_source(source, data_dir, reading), reading, int(seed))
 
 
 def from_arrays(
     x: Any,
-    y: Any,
+    y: Any = None,
     x_test: Any = None,
     y_test: Any = None,
     *,
@@ -45,18 +48,26 @@ def from_arrays(
     name: str = "arrays",
     coding: str = "auto",
     invert: str | None = None,
+    duration: float | None = None,
     classes: Any = (),
 ) -> Dataset:
     """Data from arrays. Without `x_test` or `hold_out`, the test split is empty.
 
-    `classes` names every class, where `y` is a first batch that may lack some.
+    `classes` names every class, where `y` is a first batch that may lack some. A data set of
+    spikes, such as Tonic's, brings its own labels.
     """
     if x_test is None and y_test is not None:
         raise TopSparkError("y_test was given without x_test. Give both.")
     test = None if x_test is None else partial(Samples.of, x_test, y_test, "x_test")
     source = Source(name, partial(Samples.of, x, y, "x"), test)
-    reading = Reading(coding=coding, invert=invert)
+    reading = ReadOptions(coding=coding, invert=invert, duration=duration)
     return build_dataset(source, reading, int(seed) if hold_out else None, classes)
+
+
+def as_recordings(spikes: Any, *, duration: float | None = None) -> Recordings:
+    """Spike trains or events in the sparse form that every call takes in place of images."""
+    reading = ReadOptions(coding="spikes", duration=duration)
+    return recorded(Samples(spikes, None, "The input"), reading).values
 
 
 def load_samples(
@@ -70,7 +81,7 @@ def load_samples(
 ) -> tuple[Split, tuple[str, ...]]:
     """What a model trained on `info` is tested on, and what to tell the user about it."""
     info = replace(info, invert=invert or info.invert)
-    reading = Reading(label_column, invert=invert, like=info)
+    reading = ReadOptions(label_column, invert=invert, like=info)
     opened = open_source(source, data_dir, reading)
     if opened.test:
         return build_split(opened.test(reading), info)

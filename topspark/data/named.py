@@ -10,7 +10,7 @@ from typing import Any
 import platformdirs
 
 from topspark.data.idx import read_idx_pair
-from topspark.data.source import Reading, Samples, Source
+from topspark.data.source import ReadOptions, Samples, Source
 from topspark.errors import TopSparkError, import_extra
 
 SAMPLE = "mnist-sample"
@@ -28,7 +28,7 @@ def open_builtin(name: str, data_dir: Path | None) -> Source:
     return Source(name, partial(read, "train"), partial(read, "t10k"), builtin=True)
 
 
-def _read_builtin(name: str, root: Path, part: str, reading: Reading) -> Samples:
+def _read_builtin(name: str, root: Path, part: str, reading: ReadOptions) -> Samples:
     if name == SAMPLE:
         folders = [Path(__file__).parent / SAMPLE]
     else:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from topspark.data.layout import part_of, words_of
 from topspark.data.source import (
     Part,
-    Reading,
+    ReadOptions,
     Samples,
     Source,
     few,
@@ -82,7 +82,7 @@ def _role_of(name: str) -> str | None:
     return roles[-1] if roles else None
 
 
-def _read_pair(x: _Stored, y: _Stored | None, reading: Reading) -> Samples:
+def _read_pair(x: _Stored, y: _Stored | None, reading: ReadOptions) -> Samples:
     values, labels = x.read(), y.read() if y else None
     if x.is_matlab and labels is not None:
         # MATLAB has no vectors, and often keeps a sample in each column or each page.

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,8 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
 from topspark.data.ink import as_pictures
-from topspark.data.labels import from_text
-from topspark.data.layout import files_below, innermost, is_picture
-from topspark.data.source import Reading, Samples, few, naming, require_room
+from topspark.data.layout import class_files, is_picture
+from topspark.data.source import ReadOptions, Samples, naming, require_room
 from topspark.errors import TopSparkError
 from topspark.limits import MAX_INPUTS
 
@@ -27,36 +27,24 @@ _SHRUNK_SIDE = 64  # For pictures that are over the limit, or large and of no on
 Opener = Callable[[Any], AbstractContextManager[Image.Image]]
 
 
-def read_picture(path: Path, reading: Reading) -> Samples:
+def read_picture(path: Path, reading: ReadOptions) -> Samples:
     values, notes = stack([path], _opened, path, reading)
     return Samples(values, None, str(path), notes=notes, names=[path.name])
 
 
-def read_picture_folder(given: Path, reading: Reading) -> Samples:
-    with naming(given):
-        folder = innermost(given, reading)
-        files = list(files_below(folder))
-    pictures = list(filter(is_picture, files))
-    in_classes = [path for path in pictures if path.parent != folder]
-    chosen = in_classes or pictures
-    if not chosen:
-        raise TopSparkError(
-            f"{folder} holds no IDX files and no pictures. Give a folder with a subfolder of "
-            "pictures per class, or with a training and a test file, or the path of one file."
-        )
-    labels = from_text([path.relative_to(folder).parts[0] for path in in_classes]) or None
-    values, notes = stack(chosen, _opened, folder, reading)
-    if skipped := sorted(str(path.relative_to(folder)) for path in set(files) - set(chosen)):
-        notes += (f"Skipped in {folder}, as not pictures of a class: {few(skipped)}.",)
-    names = [path.relative_to(given).as_posix() for path in chosen]
-    return Samples(values, labels, str(folder), notes=notes, names=names)
+def read_picture_folder(given: Path, reading: ReadOptions) -> Samples:
+    paths, samples = class_files(given, reading, is_picture, "pictures")
+    values, notes = stack(paths, _opened, samples.place, reading)
+    return replace(samples, values=values, notes=notes + samples.notes)
 
 
 def stack(
-    keys: Sequence[Any], opened: Opener, place: object, reading: Reading
+    keys: Sequence[Any], opened: Opener, place: object, reading: ReadOptions
 ) -> tuple[NDArray[Any], tuple[str, ...]]:
     """One array of all the pictures, from 0 to 255, and a note if any were resized."""
     like = reading.like
+    if reading.wants_spikes:
+        raise TopSparkError(f"{place} holds pictures, and spikes are due. Give recordings.")
     if like and like.picture_shape:
         shape = like.image_shape
     else:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from topspark.data.arrays import namespace
+from topspark.data.arrays import as_numbers, namespace
 from topspark.data.ink import SUSPECT, with_light_ink
-from topspark.data.source import Reading, Samples, few
+from topspark.data.source import ReadOptions, Samples, few
+from topspark.data.spikes import are_spikes, recorded
 from topspark.data.types import FULL_SCALE, DataInfo
 from topspark.errors import TopSparkError
 
@@ -24,13 +25,20 @@ _BYTE = np.dtype(np.uint8)
 
 
 def to_images(values: Any, info: DataInfo) -> NDArray[np.uint8]:
-    """One sample or many as (count, inputs) bytes, coded as the training data was."""
+    """One sample or many as (count, inputs) bytes, coded as the training data was.
+
+    For a model of spikes, they become `Recordings`.
+    """
     if type(values) is np.ndarray and values.shape in info.plain_shapes:
         image = _plain_image(values, info)
         if image is not None:
             return image
-    samples = Samples.of(values, None, "The input", Reading(like=info))
-    array = samples.values
+    reading = ReadOptions(like=info)
+    samples = Samples.of(values, None, "The input", reading)
+    if are_spikes(samples.values, reading):
+        return recorded(samples, reading).values
+    array = as_numbers(samples.values, samples.place)
+    samples = replace(samples, values=array)
     if array.shape == info.image_shape or array.shape == (info.width,):
         samples = replace(samples, values=array[None])
     elif info.width != info.inputs and array.dtype == _BYTE and array.shape[-1:] == (info.inputs,):
@@ -56,6 +64,8 @@ def _plain_image(array: NDArray[Any], info: DataInfo) -> NDArray[np.uint8] | Non
 
 def conform(samples: Samples, info: DataInfo) -> tuple[NDArray[np.uint8], tuple[str, ...]]:
     """Samples as bytes, if they have the size and the scale of the training data, with notes."""
+    if info.spikes:
+        return samples.values, ()
     samples = _in_column_order(samples, info)
     shape = samples.values.shape
     require_shape(shape, info, samples.place)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from topspark.data.arrays import as_numbers, is_frame
+from topspark.data.arrays import is_frame
 from topspark.data.coding import Categories
 from topspark.data.types import DataInfo
 from topspark.errors import TopSparkError
@@ -19,7 +19,7 @@ _BYTES_PER_LABEL = 64  # As Python objects, with their indices.
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """The user's choices on how data is read. What is left open follows `like`, or the data."""
 
     label_column: str | None = None
@@ -27,6 +27,7 @@ class Reading:
     invert: str | None = None
     picture_shape: tuple[int, ...] | None = None  # (height, width), or (height, width, 3).
     like: DataInfo | None = None  # The data that the model learned from, once there is one.
+    duration: float | None = None  # Of recordings of events, in their own unit of time.
 
     def __post_init__(self) -> None:
         if self.coding not in CODINGS:
@@ -36,10 +37,18 @@ class Reading:
         shape = self.picture_shape and tuple(self.picture_shape)
         if shape and (len(shape) < 2 or shape[2:] not in ((), (3,)) or min(shape) < 1):
             raise TopSparkError("Give the picture shape as HEIGHTxWIDTH, with x3 for colour.")
-        if like := self.like:
-            coding = like.coding.name if like.coding else "shared"
-            if self.coding not in ("auto", coding) or shape not in (None, like.image_shape):
-                raise TopSparkError("A saved model keeps its --coding and its --picture-shape.")
+        if self.duration is not None and not 0 < self.duration < math.inf:
+            raise TopSparkError(f"duration must be above 0, not {self.duration}.")
+        if (like := self.like) and (
+            self.coding not in ("auto", like.coding_name)
+            or shape not in (None, like.image_shape)
+            or self.duration not in (None, like.duration)
+        ):
+            raise TopSparkError("A saved model keeps its --coding, --picture-shape and --duration.")
+
+    @property
+    def wants_spikes(self) -> bool:
+        return self.like.spikes if self.like else self.coding == "spikes"
 
 
 @dataclass(frozen=True)
@@ -55,14 +64,14 @@ class Samples:
     cell: Callable[[int, int], str] | None = None  # Where a row and a column of `values` are.
 
     @staticmethod
-    def of(values: Any, labels: Any, place: str, reading: Reading) -> "Samples":
+    def of(values: Any, labels: Any, place: str, reading: ReadOptions) -> "Samples":
         """Samples that the user has in memory."""
         like = reading.like
         if is_frame(values) or (like and like.coding and any(like.coding.categories)):
             from topspark.data.columns import frame_samples
 
             return frame_samples(values, labels, place, like)
-        return Samples(as_numbers(values, place), labels, place)
+        return Samples(values, labels, place)
 
     def place_of(self, mask: Any) -> str:
         """Where the first marked value is."""
@@ -72,7 +81,7 @@ class Samples:
         return f"{self.place}, sample {row}, value {column} (counted from 0)"
 
 
-Part = Callable[[Reading], Samples]
+Part = Callable[[ReadOptions], Samples]
 
 
 @dataclass(frozen=True)

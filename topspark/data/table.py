@@ -10,7 +10,7 @@ import pandas as pd
 
 from topspark.data.columns import column_key, column_samples
 from topspark.data.labels import from_text
-from topspark.data.source import Reading, Samples, few, naming, require_room
+from topspark.data.source import ReadOptions, Samples, few, naming, require_room
 from topspark.data.table_header import Header, find_header
 from topspark.data.table_text import HEAD_ROWS, TableText
 from topspark.errors import TopSparkError
@@ -18,7 +18,7 @@ from topspark.errors import TopSparkError
 _ROWS_TO_TRUST_A_PATTERN = 10
 
 
-def read_table(path: Path, reading: Reading) -> Samples:
+def read_table(path: Path, reading: ReadOptions) -> Samples:
     if path.suffix.lower() in (".parquet", ".pq"):
         frame = _parquet(path)
         header = find_header([list(map(str, frame.columns))], path, reading, named=True)
@@ -63,7 +63,7 @@ def _samples(
     header: Header,
     path: Path,
     row_name: Callable[[int], str],
-    reading: Reading,
+    reading: ReadOptions,
     decimal: str,
 ) -> Samples:
     names = header.names

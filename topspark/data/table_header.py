@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from topspark.data.columns import as_number, column_key
-from topspark.data.source import Reading, few
+from topspark.data.source import ReadOptions, few
 from topspark.errors import TopSparkError
 
 _IDENTIFIER = re.compile(r"(?i:index|idx|(.*[ _.-])?id|unnamed: \d+)|.*[a-z]I[dD]")
@@ -22,7 +22,9 @@ class Header:
     ids: list[int]  # And columns with no name.
 
 
-def find_header(head: list[list[str]], path: Path, reading: Reading, named: bool = False) -> Header:
+def find_header(
+    head: list[list[str]], path: Path, reading: ReadOptions, named: bool = False
+) -> Header:
     """Read the layout off a table's first rows. Without a model, labels are required."""
     like, given = reading.like, (reading.label_column or "").strip()
     trained = set(like.columns if like else ())

@@ -9,7 +9,7 @@ from typing import Any
 from topspark.data.idx import emnist_upright
 from topspark.data.named import download
 from topspark.data.pictures import stack
-from topspark.data.source import Reading, Samples, Source
+from topspark.data.source import ReadOptions, Samples, Source
 from topspark.errors import TopSparkError, import_extra
 
 
@@ -28,7 +28,12 @@ def open_torchvision_set(name: str, root: Path) -> Source | None:
 
 
 def _read_part(
-    dataset_class: Any, name: str, root: Path, options: dict[str, str], part: str, reading: Reading
+    dataset_class: Any,
+    name: str,
+    root: Path,
+    options: dict[str, str],
+    part: str,
+    reading: ReadOptions,
 ) -> Samples:
     takes_flag = options or "train" in inspect.signature(dataset_class).parameters
     selector = {"train": part == "train"} if takes_flag else {"split": part}

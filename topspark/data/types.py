@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from topspark.data.coding import ColumnCoding
 from topspark.data.ink import as_pictures, has_dark_border
+from topspark.data.recordings import Recordings
 from topspark.errors import TopSparkError
-from topspark.limits import MAX_CLASSES, MAX_INPUTS
+from topspark.limits import MAX_CLASSES, MAX_INPUTS, MAX_TIMESTEPS
 from topspark.names import INVERSIONS
 
 Label = int | str
@@ -23,10 +24,18 @@ FULL_SCALE = 255
 class Split:
     """Images to train on or to test."""
 
-    images: NDArray[np.uint8]  # (count, inputs), C-contiguous and writable.
+    images: Any  # uint8 (count, inputs), C-contiguous and writable; or `Recordings`.
     labels: NDArray[np.int32] | None  # Indices into the classes; -1 for one never trained on.
     rows: NDArray[np.int64] | None = None  # Positions in the user's file, for a held-out subset.
     names: NDArray[np.object_] | None = None  # Each picture's file name, or each row's id.
+
+    @classmethod
+    def blank(cls, info: "DataInfo") -> "Split":
+        """One sample that gives no input."""
+        if not info.spikes:
+            return cls(np.zeros((1, info.inputs), np.uint8), None)
+        starts, stops = np.zeros((2, 1), np.int64)
+        return cls(Recordings(np.zeros(0, np.uint32), starts, stops, info.image_shape), None)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -89,6 +98,13 @@ class DataInfo:
     coding: ColumnCoding | None = None  # None where all values share one scale.
     invert: str = "never"  # With "auto", the pictures that are dark ink on light paper.
     upright: bool = False  # Whether EMNIST's files, which are stored transposed, are turned.
+    spikes: bool = False  # Whether the samples are `Recordings`, which explains the next two.
+    steps: int = 0
+    duration: float = 0.0
+
+    @property
+    def coding_name(self) -> str:
+        return self.coding.name if self.coding else "spikes" if self.spikes else "shared"
 
     @cached_property
     def width(self) -> int:
@@ -109,7 +125,7 @@ class DataInfo:
     @cached_property
     def plain_shapes(self) -> frozenset[tuple[int, ...]]:
         """The shapes of a single sample that needs nothing but dividing by `scale`."""
-        if self.coding or self.offset or self.invert == "always":
+        if self.coding or self.spikes or self.offset or self.invert == "always":
             return frozenset()
         shapes = (self.image_shape, (self.width,))
         return frozenset([*shapes, *((1, *shape) for shape in shapes)])
@@ -154,6 +170,9 @@ class DataInfo:
             or (len(info.coding.ranges) == info.width and 0 < info.inputs <= MAX_INPUTS),
             "invert": info.invert in INVERSIONS,
             "upright": type(info.upright) is bool,
+            "spikes": type(info.spikes) is bool and not (info.spikes and info.coding),
+            "steps": type(info.steps) is int and 0 <= info.steps <= MAX_TIMESTEPS,
+            "duration": type(info.duration) in (int, float) and 0 <= info.duration < math.inf,
         }
         if wrong := [field for field, is_valid in valid.items() if not is_valid]:
             raise ValueError(f"the description of the data has an invalid {wrong[0]}")

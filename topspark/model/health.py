@@ -15,6 +15,8 @@ _SILENT, _DEAD, _SATURATED, _ABOVE_GUESSING = 0.05, 0.25, 0.5, 0.02
 
 def saturated_fraction(parameters: Parameters, images: Array, fields: Array | None = None) -> float:
     """The share of inputs above zero that spike in every step, over a sample of the images."""
+    if parameters.spacing in ("first", "given"):  # These have no rates.
+        return 0.0
     constants = unpack(*packed_constants(parameters))
     sample = patches(to_host(images[:: max(1, len(images) // 200)]), fields).astype(np.int64)
     gains = np.array([image_gain(constants, squares) for squares in np.square(sample).sum(1)])
@@ -28,9 +30,11 @@ def training_warnings(
     assert model.statistics
     p, warnings = model.parameters, []
     if silent is not None and silent > _SILENT:
+        stronger = "weight_norm" if model.data.spikes else "max_rate"
         warnings.append(
             f"{silent:.0%} of the images cause no spike. Raise --timesteps, or use --set to raise "
-            f"max_rate (now {p.max_rate:g}) or lower theta_plus (now {p.theta_plus:.3g})."
+            f"{stronger} (now {getattr(p, stronger):g}) or lower theta_plus "
+            f"(now {p.theta_plus:.3g})."
         )
     if (dead := model.statistics.dead_fraction()) > _DEAD:
         warnings.append(

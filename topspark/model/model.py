@@ -15,6 +15,7 @@ from topspark.model.local import field_shape, receptive_fields
 from topspark.model.network import Network, group_parameters
 from topspark.model.parameters import Parameters
 from topspark.model.readout import DEAD, ClassStatistics
+from topspark.model.timed import require_suited_spacing
 
 # The model, an engine's float and 16-bit copies, the trained model, and three on the way to a file.
 _BYTES_PER_SYNAPSE = 26
@@ -35,6 +36,7 @@ class Model:
     exit_lead: float | None = None  # None until calibrated; infinite if no early exit is safe.
 
     def __post_init__(self) -> None:
+        require_suited_spacing(self.parameters.spacing, self.data)
         object.__setattr__(self, "weights", frozen("weights", self.weights, np.float32, most=1))
         object.__setattr__(self, "thetas", frozen("thetas", self.thetas, np.float32))
         groups, inputs = _checked_shape(self.parameters, self.data)

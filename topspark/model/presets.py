@@ -12,6 +12,7 @@ from topspark.errors import TopSparkError
 from topspark.limits import MAX_NEURONS
 from topspark.model.local import field_shape, patches, picture_shape, receptive_fields
 from topspark.model.parameters import Parameters, checked_value
+from topspark.model.timed import require_suited_spacing, timed_values
 from topspark.names import PRESETS
 
 STDP2_POTENTIATION = 0.03
@@ -38,6 +39,9 @@ def preset_parameters(dataset: Dataset, preset: str | None = None, **settings: A
         raise TopSparkError(f"preset must be {' or '.join(PRESETS)}, not {preset!r}.")
     shape = preset_shape(dataset.info, preset, settings, len(dataset.train))
     values = {"paper": _paper, "tuned": _tuned, "local": _local}[preset](shape, dataset)
+    asked = shape.changed(**{k: settings[k] for k in ("timesteps", "spacing") if k in settings})
+    require_suited_spacing(settings.get("spacing"), dataset.info)
+    values |= timed_values(preset, values, asked, settings, dataset)
     return shape.changed(**(values | settings))
 
 

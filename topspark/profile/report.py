@@ -65,7 +65,7 @@ def _sections(profile: Profile, document: dict[str, Any], ladder: Section | None
         "Roofline": [_ROOFLINE, roofline, table("Bytes moved")] if roofline else [],
         "Power and energy": [plots.power_plot(profile), table("Energy"), table("Metered windows")],
         "Learned weights": [weights_figure(model)],
-        "Spikes, with learning off": [spikes_figure(model, Split(profile.workload.images, None))],
+        "Spikes, with learning off": [spikes_figure(model, Split(profile.workload.samples, None))],
         "Machine": [Table(["", ""], [[k, str(v)] for k, v in facts.items() if v is not None])],
     }
     return [

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from numba import njit
@@ -34,8 +35,7 @@ def time_stages(workload: Workload, seconds: float) -> Stages | None:
         return None
     plain = LoadedWorkload(workload, CpuBackend(threads=1))
     staged = LoadedWorkload(workload, CpuBackend(threads=1, time_stages=True))
-    engine = staged.engine
-    assert isinstance(engine, CpuEngine)
+    engine = cast(CpuEngine, staged.engine)
     plain(SETTLING_IMAGES)
     staged(SETTLING_IMAGES)
     images = count_lasting(LoadedWorkload(workload, CpuBackend(threads=1)), _PASS_SECONDS)

@@ -1,7 +1,7 @@
 """What an image costs in events and bytes. Back ends spike alike, so the CPU counts."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from topspark.backends.protocol import Trace
 from topspark.data.arrays import Array
 from topspark.kernels.cpu.workspace import WINDOW
 from topspark.model import Model, Network
+from topspark.model.network import row_depth
 from topspark.model.readout import Readout
 from topspark.model.synapses import FULL_BITS, footprint_bytes, has_coarse_synapses, synapse_weights
 from topspark.profile.workload import LoadedWorkload, Workload
@@ -140,8 +141,7 @@ def count_work(workload: Workload) -> WorkCounts:
 
 def _cpu_read_share(workload: Workload) -> float:
     loaded = LoadedWorkload(workload, CpuBackend(threads=1))
-    engine, totals = loaded.engine, []
-    assert isinstance(engine, CpuEngine)
+    engine, totals = cast(CpuEngine, loaded.engine), []
     for images in (SETTLING_IMAGES, 512):
         loaded(images)
         totals.append((engine.effort()["synapses_read"], engine.counted_work()["input_spikes"]))
@@ -156,6 +156,7 @@ def _input_spikes(model: Model, images: Array, steps: int) -> Array:
     parameters = replace(parameters, on_pre="", on_post="", constants=())  # Nothing to compile.
     groups, inputs = model.group_count, model.weights.shape[1]
     images = images[: max(1, _RECORDED_VALUES // (steps * groups * inputs))]
+    images = images[:, : model.data.inputs * row_depth(parameters)].copy()
     trace = Trace.blank(len(images) * groups, steps, 1, inputs, potentials=False, traces=True)
     network = Network(parameters, model.weights[:groups], model.thetas[:groups], model.fields)
     CpuBackend(threads=1).load([network]).train(images, np.arange(len(images))[None], 0, trace)
@@ -170,5 +171,6 @@ def _changing_share(model: Model, images: Array, steps: int) -> float:
     shape = (len(images) * model.group_count, steps, parameters.neurons, weights.shape[1])
     trace = Trace.blank(*shape, potentials=True, traces=False)
     network = Network(parameters.changed(timesteps=steps), weights, thetas, fields)
+    images = images[:, : model.data.inputs * row_depth(network.parameters)].copy()
     CpuBackend(threads=1).load([network]).infer(images, None, trace)
     return 1 - int(np.sum(np.diff(trace.potentials, axis=1) == 0)) / trace.potentials.size

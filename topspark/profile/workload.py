@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from topspark.backends.binning import rows_for
 from topspark.backends.compute import Compute
 from topspark.backends.protocol import Backend
 from topspark.data import Dataset
@@ -18,7 +19,7 @@ from topspark.progress import Progress, no_progress
 from topspark.simulator import Simulator
 
 _LABEL_IMAGES = 10_000
-_POOL_IMAGES = 60_000
+_POOL_IMAGES, _POOL_BYTES = 60_000, 2**28
 _LONGEST_SECONDS = 600
 
 
@@ -49,11 +50,16 @@ class Workload:
         return readout
 
     @cached_property
-    def images(self) -> Array:
+    def samples(self) -> Array:
         """Shuffled, so that any stretch of them is a fair sample."""
         data = self.dataset
         images = (data.test if self.mode == "infer" and len(data.test) else data.train).images
         return images[Shuffle(0, len(images)).between(0, min(len(images), _POOL_IMAGES))]
+
+    @cached_property
+    def images(self) -> Array:
+        """As the kernels take them, so that binning recordings is not timed."""
+        return rows_for(self.samples, self.model.parameters, _POOL_BYTES)
 
 
 class LoadedWorkload:

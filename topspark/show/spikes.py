@@ -53,7 +53,8 @@ def plot_potentials(model: Model, x: Any, ax: Axes | None = None) -> Axes:
 
 def _recorded(model: Model, x: Any, *, potentials: bool) -> tuple[Array, Array]:
     """Winners as (samples, groups, steps), and potentials with an axis more, for the neurons."""
-    images = to_host(x.images if isinstance(x, Split) else to_images(x, model.data))
+    images = x.images if isinstance(x, Split) else to_images(x, model.data)
+    images = images if model.data.spikes else to_host(images)
     if not len(images):
         raise TopSparkError("There is no sample to draw. Pass one or a few.")
     trace = Simulator(model, Compute("cpu")).record(Split(images, None), potentials=potentials)

@@ -48,7 +48,7 @@ def measure_cost(
 
     @cache
     def repeated(copies: int) -> Split:  # Whole copies, so that all settings meet the same images.
-        return Split(np.tile(sample.images, (copies, 1)), None)
+        return Split(sample.images[np.tile(np.arange(len(sample)), copies)], None)
 
     # Inference first, as learning changes the simulator's copy of the model.
     phases: dict[str, Callable[[int], object]] = {

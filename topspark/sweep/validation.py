@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from topspark.data import Dataset, Split, load_dataset
+from topspark.data.recordings import content
 from topspark.sweep.probe import probe_data
 
 
@@ -19,6 +20,7 @@ class DataOptions(NamedTuple):
     coding: str | None = None
     invert: str | None = None
     picture_shape: str | None = None
+    duration: float | None = None
 
 
 class SweepData(NamedTuple):
@@ -37,7 +39,7 @@ class SweepData(NamedTuple):
         """Hashes of the labelling and test images, where their sizes do not tell which they are."""
         pairs = ((self.labelling, self.dataset.train), (self.test, self.dataset.test))
         return [
-            hashlib.sha256(part.images.tobytes()).hexdigest()
+            hashlib.sha256(content(part.images)).hexdigest()
             for part, split in pairs
             if len(part) < len(split) and not np.array_equal(part.images, split.images[: len(part)])
         ]
@@ -56,7 +58,7 @@ def load_split(source: str, seed: int, options: DataOptions) -> SweepData:
     whole = load_dataset(source, seed=seed, **reading)
     digest = hashlib.sha256(whole.info.fingerprint.encode())
     for array in (whole.test.images, whole.test.labels):
-        digest.update(b"" if array is None else array.tobytes())
+        digest.update(b"" if array is None else content(array))
     dataset, validation = set_aside(whole, options.validation_size)
     labelling, test = dataset.train.sample(options.label_size), whole.test.sample(options.test_size)
     return SweepData(

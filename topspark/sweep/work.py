@@ -65,7 +65,8 @@ def batches(runs: Iterable[Run], data: dict[str, SweepData], networks: int) -> l
         p = Parameters(**run.parameters)
         # An engine is compiled for one pair of formulas, and takes their constants as data.
         shape = (run.data, p.neurons, p.presentations, p.patch, p.stride, p.learning_rule())
-        shapes.setdefault(shape, {}).setdefault(p, []).append(run)
+        steps = p.timesteps if p.spacing == "given" else 0  # Each T has rows of its own.
+        shapes.setdefault((*shape, steps), {}).setdefault(p, []).append(run)
     found: list[Batch] = []
     for (name, neurons, *_), by_network in shapes.items():
         count, inputs = field_shape(next(iter(by_network)), data[name].dataset.info)

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import nir
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from topspark import Compute, Simulator
+from topspark import Compute, Simulator, TopSparkClassifier, export_nir
 from topspark.backends import reference
 from topspark.model.export import nir_graph
 
@@ -60,3 +61,17 @@ def test_the_export_never_replaces_the_model(cli, model_file):
     before = model_file.read_bytes()
     assert cli("export", model_file, "--out", model_file).status == 2
     assert model_file.read_bytes() == before
+
+
+@pytest.mark.parametrize("coding", ["shared", "curves"])
+def test_the_metadata_says_how_values_become_inputs(coding, tmp_path):
+    x, y = [[-2, 0], [1, 6]], [0, 1]
+    network = TopSparkClassifier(2, coding=coding, invert="always", presentations=1).fit(x, y)
+    export_nir(network.model_, tmp_path / "m.nir")
+    metadata = nir.read(tmp_path / "m.nir").metadata
+    stored = json.loads(metadata["input_coding"])
+    assert metadata["input_invert"] == "always"
+    if coding == "shared":
+        assert (stored, metadata["input_offset"], metadata["input_scale"]) == ("shared", -2, 8)
+    else:
+        assert stored["ranges"] == [[-2, 1], [0, 6]]
