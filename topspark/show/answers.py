@@ -77,7 +77,7 @@ def plot_mistakes(
         return ax
     truths = [short((*result.classes, UNKNOWN)[k]) for k in _labels(result)[wrong]]
     answers = [short((*result.classes, NO_ANSWER)[k]) for k in result.predictions[wrong]]
-    rows = to_host(samples[wrong].images)[:, : model.data.inputs] / np.float32(255)
+    rows = to_host(samples[wrong].images) / np.float32(255)
     marks = [f"{truth} > {answer}" for truth, answer in zip(truths, answers, strict=True)]
     if (pictures := pictures_of(rows, model.data)) is None:
         draw_rows(ax, rows, model.data)

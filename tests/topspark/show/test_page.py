@@ -1,10 +1,11 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 from sklearn.datasets import load_iris
 
-from topspark import save_model, show_model
+from topspark import Model, from_arrays, preset_parameters, save_model, show_model, train
 
 CPU = ("--backend", "cpu")
 
@@ -53,3 +54,13 @@ def test_the_page_replaces_nothing_of_the_user_s(cli, trained, tmp_path):
     before, outcome = model.read_bytes(), cli("show", model)
     assert (outcome.status, "will not overwrite" in outcome.err) == (2, True)
     assert model.read_bytes() == before
+
+
+def test_recorded_spikes_get_a_curve_and_a_whole_page(tmp_path):
+    trains = np.random.RandomState(0).rand(60, 8, 2, 6, 6) < 0.2
+    data = from_arrays(trains, np.arange(60) % 3, coding="spikes")
+    model = Model.untrained(data, preset_parameters(data, neurons=6, presentations=40))
+    model, result = train(model, data, evaluate_every=20)
+    shown = show_model(model, tmp_path / "page", data.test, history=result.history)
+    assert shown.result.accuracy == result.accuracy < 1
+    assert len(page(tmp_path / "page").find_all("img")) == 6
