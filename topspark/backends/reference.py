@@ -5,6 +5,7 @@ into a multiply-add, and no tensor is divided by a Python number, which rounds d
 """
 
 import ast
+import math
 import operator
 from functools import reduce
 from typing import Any, NamedTuple
@@ -74,7 +75,7 @@ def synapses(p: Parameters, weights: Tensor, at_image_start: Tensor) -> Tensor:
     if p.weight_bits == 15 and not p.prune:
         return q
     rising = quantise(at_image_start).sort(1).values
-    pruned = q < rising[:, round(p.prune * 2**16) * q.shape[1] // 2**16, None]
+    pruned = q < rising[:, math.ceil(p.prune * 2**16) * q.shape[1] // 2**16, None]
     if p.weight_bits < 15:
         levels, top = 2**p.weight_bits - 1, rising[:, -1:].clamp(min=1)
         q = ((q * levels + top // 2) // top).clamp(max=levels)

@@ -1,5 +1,6 @@
 """From parameters and requests to the plain arrays that the CPU and CUDA kernels take."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -43,7 +44,7 @@ def packed_constants(p: Parameters) -> tuple[Array, Array]:
             normalising={"on": 1, "off": 0}[p.normalisation],
             learns_on_pre=p.rule == "stdp1" and bool(p.on_pre or p.depression),
             levels=2**p.weight_bits - 1 if p.weight_bits < 15 else 0,
-            pruning=round(p.prune * 2**16),
+            pruning=math.ceil(p.prune * 2**16),
             named=tuple(map(f32, p.named_constants().values())),
         )
     )
