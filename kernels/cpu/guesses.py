@@ -1,52 +1,95 @@
-"""Checking a guess that another thread made at an image's winners.
+"""Checking a guess: another thread's whole run of an image, which it left in a draft workspace.
 
 The guess was made from the network as it stood a few images ago. Only the winners of those
 images have changed since, in any way that the guess did not foresee. A neuron that does not win
-has no effect on any other. So if no changed neuron wins in the guess, and the guessed winners
-still win with the changed neurons beside them, the guess is exact, and no other neuron need run.
+has no effect on any other. So if no changed neuron wins in the guess, and none would have beaten
+a guessed winner, the guess is exact, with all that was learned in it. To find that out, the
+changed neurons are copied into a small network, the `jury`, and run against the guessed winners.
 """
 
+import numpy as np
+
 from ..neuron import NO_WINNER
-from .memory import after, published
+from .inputs import encode, load_image, spiking_rows_in
+from .memory import Bytes, after, nth, published
+from .neurons import NEVER, form_drives, integrate_any, reset_crossers, wake_all
 from .simd import BLOCK
-from .stages import stage
-from .workspace import Request, Settings, Workspace
+from .stages import shared_stage, stage
+from .weights import column_of
+from .workspace import JURY_SEATS, LIT_COUNT, Net, Request, Settings, Workspace
 
 NO_GUESS = -1
+# More than a helper ever works ahead, and a multiple of any number of helpers.
+DRAFTS = 12
 
 
 @stage
-def usable_guess(c: Settings, request: Request, image: int, space: Workspace) -> int:
-    """The progress at which this image was guessed, or NO_GUESS if it was not, or on bad ground."""
-    guessed_at = published(after(request.guessed_at, image))
-    if guessed_at == NO_GUESS:
-        return NO_GUESS
-    guess, changed = after(request.guesses, image * c.timesteps), space.flags
-    for step in range(c.timesteps):
-        if guess[step] != NO_WINNER:
-            changed[guess[step]] = 0
+def draft_for(request: Request, image: int) -> Workspace:
+    return nth(request.drafts, image % DRAFTS)
+
+
+@stage
+def _summon(c: Settings, request: Request, image: int, guessed_at: int, space: Workspace) -> int:
+    """List the changed neurons as the jury's `names`. Return how many, or -1 to drop the guess."""
+    jury, changed, count, usable = request.jury, space.spike_counts, 0, True
     for k in range(guessed_at * c.timesteps, image * c.timesteps):
-        if request.history[k] != NO_WINNER:
-            changed[request.history[k]] = 1
+        neuron = request.history[k]
+        if neuron != NO_WINNER and not changed[neuron]:
+            if count == JURY_SEATS:
+                usable = False
+                break
+            jury.names[count], changed[neuron] = neuron, 1
+            count += 1
+    winners = draft_for(request, image).winners
     for step in range(c.timesteps):
-        if guess[step] != NO_WINNER and changed[guess[step]]:
-            return NO_GUESS
-    return guessed_at
+        if winners[step] != NO_WINNER and changed[winners[step]]:
+            usable = False
+    for seat in range(count):
+        changed[jury.names[seat]] = 0
+    return count if usable else -1
 
 
 @stage
-def need_doubtful_blocks(
-    c: Settings, request: Request, image: int, guessed_at: int, space: Workspace
-) -> None:
-    for k in range(guessed_at * c.timesteps, (image + 1) * c.timesteps):
-        neuron = request.history[k] if k < image * c.timesteps else request.guesses[k]
-        if neuron != NO_WINNER:
-            space.needed[neuron // BLOCK] = True
+def _seat(net: Net, jury: Net, count: int, space: Workspace) -> None:
+    """Copy their thetas, and their synapses from the lit inputs."""
+    for seat in range(count):
+        jury.thetas[seat] = net.thetas[jury.names[seat]]
+        source = after(net.synapses, column_of(jury.names[seat]))
+        target = after(jury.synapses, column_of(seat))
+        for slot in range(space.outcome[LIT_COUNT]):
+            i = space.lit[slot]
+            target[i * jury.synapses_stride] = source[i * net.synapses_stride]
+    for seat in range(count, JURY_SEATS):
+        jury.thetas[seat] = NEVER
 
 
-@stage
-def guess_held(c: Settings, request: Request, image: int, space: Workspace) -> bool:
-    wrong = 0
+@shared_stage
+def guess_holds(
+    c: Settings,
+    net: Net,
+    request: Request,
+    image: int,
+    pixels: Bytes,
+    width: int,
+    key: int,
+    space: Workspace,
+) -> bool:
+    guessed_at = published(after(request.guessed_at, image))
+    count = -1 if guessed_at == NO_GUESS else _summon(c, request, image, guessed_at, space)
+    if count <= 0:
+        return count == 0
+    jury, draft, blocks = request.jury, draft_for(request, image), (count + BLOCK - 1) // BLOCK
+    slot_blocks = load_image(c, jury, pixels, key, space)
+    _seat(net, jury, count, space)
+    wake_all(c, jury, jury.thetas, space)
+    winner_place = -1
     for step in range(c.timesteps):
-        wrong |= space.winners[step] ^ request.guesses[image * c.timesteps + step]
-    return wrong == 0
+        spikes = encode(c, jury, pixels, width, step, slot_blocks, space)[0]
+        form_drives(jury, spiking_rows_in(step, space), spikes, blocks, space)
+        margin = integrate_any(c, step, winner_place, blocks, space)
+        if margin >= 0:
+            if margin >= draft.margins[step]:
+                return False
+            reset_crossers(c, np.int32(step + c.refractory), margin, blocks, space)
+        winner_place = -1 if draft.winners[step] == NO_WINNER else JURY_SEATS
+    return True

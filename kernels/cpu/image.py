@@ -12,7 +12,6 @@ import numpy as np
 from ..arithmetic import ONE, ZERO
 from ..neuron import NO_WINNER, integrate, next_leader, winner_of
 from ..readout import cast_votes, settled
-from .guesses import NO_GUESS, guess_held, need_doubtful_blocks
 from .inputs import encode, load_image, spiked_in, spiking_rows_in
 from .learning import adapt, learn, replace_drives
 from .memory import Bytes, Floats, Ints, after, as_array
@@ -31,7 +30,6 @@ from .stretches import LONGEST_STRETCH, choose_sleepers, expose, slept_through, 
 from .workspace import (
     ENCODE,
     EVENT_COUNT,
-    GUESSES_USED,
     IMAGES,
     INPUT_SPIKES,
     LEARNER_COUNT,
@@ -94,7 +92,6 @@ def _attempt(
     width: int,
     key: int,
     slot_blocks: int,
-    guessed_at: int,
     way: int,
     space: Workspace,
 ) -> bool:
@@ -108,11 +105,6 @@ def _attempt(
     space.outcome[LEARNER_COUNT] = 0
     lowest, highest = wake_all(c, net, thetas, space)
     awake = net.blocks
-    if guessed_at != NO_GUESS:
-        need_doubtful_blocks(c, request, image, guessed_at, space)
-        awake = keep_needed(0, awake, space)
-        for place in range(awake):
-            space.needed[space.awake[place]] = False
     charge(space, NEURONS)
 
     winner_place, leader, calm_from = -1, 0, 0
@@ -171,7 +163,7 @@ def _attempt(
                 if awake < before and way == _STAND_IN:
                     stand_in, asleep = highest, True
             winner_place = place_of(winner, space)
-        space.winners[step] = winner
+        space.winners[step], space.margins[step] = winner, margin
         space.pending[STEPS] = step + 1
         space.pending[INPUT_SPIKES] += spikes
         charge(space, NEURONS)
@@ -207,10 +199,9 @@ def show(
     pixels: Bytes,
     width: int,
     key: int,
-    guessed_at: int,
     space: Workspace,
-) -> int:
-    """Leave what comes of the image in the workspace, and return its blocks of slots."""
+) -> None:
+    """Leave what comes of the image in the workspace."""
     slot_blocks = load_image(c, net, pixels, key, space)
     charge(space, ENCODE)
     setbacks, way = space.setbacks, _STAND_IN
@@ -219,33 +210,17 @@ def show(
     while True:
         way = _way_from(c, net, way, space)
         sound = _attempt(
-            c,
-            net,
-            thetas,
-            request,
-            image,
-            pixels,
-            width,
-            key,
-            slot_blocks,
-            guessed_at,
-            way,
-            space,
+            c, net, thetas, request, image, pixels, width, key, slot_blocks, way, space
         )
         for step in range(space.pending[STEPS] * request.learns):
             if space.winners[step] != NO_WINNER:
                 space.spike_counts[space.winners[step]] = 0
-        if not sound:
-            # Where a proof keeps failing, try it less and less.
-            setbacks[_PAUSE + way] = pause = setbacks[_NEXT_PAUSE + way]
-            setbacks[_NEXT_PAUSE + way] = (2 * pause + 1) & _LONGEST_PAUSE
-            way += 1
-        elif guessed_at == NO_GUESS or guess_held(c, request, image, space):
+        if sound:
             break
-        else:
-            guessed_at = NO_GUESS
+        # Where a proof keeps failing, try it less and less.
+        setbacks[_PAUSE + way] = pause = setbacks[_NEXT_PAUSE + way]
+        setbacks[_NEXT_PAUSE + way] = (2 * pause + 1) & _LONGEST_PAUSE
         space.counts[REPLAYS] += 1
+        way += 1
     setbacks[_NEXT_PAUSE + way] = 0
-    space.counts[GUESSES_USED] += guessed_at != NO_GUESS
     space.pending[IMAGES], space.pending[LIT] = net.group == 0, space.outcome[LIT_COUNT]
-    return slot_blocks

@@ -5,8 +5,10 @@ time in compiling and in each call. A struct is one pointer, to a table of addre
 """
 
 import math
+import mmap
 from collections.abc import Iterable
 from functools import cache
+from itertools import accumulate
 from typing import Annotated, Any, Generic, TypeAlias, TypeVar, get_args
 
 import numpy as np
@@ -52,6 +54,8 @@ class Struct:
                 self.table[k : k + 1].view(kind)[0] = value
             elif kind is int:
                 self.table[k] = value
+            elif not get_args(kind):  # Another struct, the first of a series, or 0.
+                self.table[k] = value and value.table.ctypes.data
             elif value.dtype == get_args(kind)[1] and value.flags.c_contiguous:
                 self.table[k] = value.ctypes.data
             else:
@@ -174,6 +178,17 @@ def published(_: Any, pointer: Any) -> Any:
         return builder.load_atomic(args[0], "acquire", pointer.dtype.bitwidth // 8)
 
     return pointer.dtype(pointer), generate
+
+
+def lazy_zeros(shapes: dict[str, tuple[Any, int]]) -> dict[str, Array]:
+    """An aligned array for each type and length. A page costs nothing until it is written."""
+    lines = [-(-np.dtype(kind).itemsize * length // CACHE_LINE) for kind, length in shapes.values()]
+    starts = [CACHE_LINE * line for line in accumulate(lines, initial=0)]
+    pages = mmap.mmap(-1, starts[-1], access=mmap.ACCESS_COPY)
+    return {
+        name: np.frombuffer(pages, *shape, offset=start)
+        for (name, shape), start in zip(shapes.items(), starts, strict=False)
+    }
 
 
 def aligned_zeros(dtype: Any, *shape: int) -> Array:

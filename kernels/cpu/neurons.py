@@ -111,7 +111,7 @@ def integrate_any(c: Settings, step: int, spared: int, awake: int, space: Worksp
 
 
 @vector_stage
-def _reset_crossers(
+def reset_crossers(
     c: Settings, deaf_until: np.int32, largest: np.int32, awake: int, space: Workspace
 ) -> tuple[np.int32, np.int32]:
     """Leave the margins in `flags`. Return how many are the largest, and their places' sum."""
@@ -129,7 +129,7 @@ def _reset_crossers(
 @stage
 def elect(c: Settings, net: Net, step: int, largest: np.int32, awake: int, space: Workspace) -> int:
     """Reset the neurons that crossed, and return the winning ballot."""
-    count, only = _reset_crossers(c, np.int32(step + c.refractory), largest, awake, space)
+    count, only = reset_crossers(c, np.int32(step + c.refractory), largest, awake, space)
     best, margin = 0, np.int32(largest).view(np.float32)
     for place in range(only, only + 1) if count == 1 else range(awake * BLOCK):
         if space.flags[place] == largest:

@@ -9,7 +9,7 @@ from ..buffers import STEPS as STEPS_TAKEN
 from ..neuron import NO_WINNER
 from ..readout import leading_class
 from .forms import Form
-from .guesses import NO_GUESS, usable_guess
+from .guesses import DRAFTS, NO_GUESS, draft_for, guess_holds
 from .image import show, votes_of
 from .inputs import KEY_FROM_IMAGE
 from .memory import Bytes, Ints, Longs, after, as_array, nth, publish, published
@@ -17,6 +17,7 @@ from .stages import Kernel, shared_stage, stage
 from .weights import decay_thetas, settle_thetas, store_all, store_learners
 from .workspace import (
     EVENT_COUNT,
+    GUESSES_USED,
     NEURONS,
     NORMALISE,
     OUTPUT_SPIKES,
@@ -34,7 +35,7 @@ LOAD, LEARN, INFER, GUESS = range(4)
 UNUSED = np.zeros(0, np.int64)  # For an array that a task does not read.
 # How many images ahead of the learning thread a guess begins: far enough to be ready in time,
 # and near enough that few neurons change meanwhile.
-_LEAST_LEAD, _MOST_LEAD = 3, 10
+_LEAST_LEAD, _MOST_LEAD = 3, DRAFTS - 2
 # Looks at the progress, for each step of each block, before a helper gives up its core.
 _PATIENCE = 20
 
@@ -79,28 +80,29 @@ def _show_images(
     space: Workspace,
 ) -> None:
     for image in range(start, stop):
-        row, key, guessed_at = image, KEY_FROM_IMAGE, NO_GUESS
+        row, key = image, KEY_FROM_IMAGE
         if request.learns:
             row, key = order[image], first_presentation + image
-        if request.helpers:
-            guessed_at = usable_guess(c, request, image, space)
-        pixels = after(images, row * width)
-        slot_blocks = show(
-            c, net, net.thetas, request, image, pixels, width, key, guessed_at, space
-        )
-        steps = space.pending[STEPS]
+        pixels, shown = after(images, row * width), space
+        if request.helpers and guess_holds(c, net, request, image, pixels, width, key, space):
+            shown = draft_for(request, image)
+            space.counts[GUESSES_USED] += 1
+            charge(space, NEURONS)
+        else:
+            show(c, net, net.thetas, request, image, pixels, width, key, space)
+        steps = shown.pending[STEPS]
         for k in range(EVENT_COUNT):
-            space.counts[k] += space.pending[k]
+            space.counts[k] += shown.pending[k]
         if request.records_winners:
             for step in range(steps):
-                winner = space.winners[step]
+                winner = shown.winners[step]
                 name = winner if winner == NO_WINNER else net.names[winner]
                 request.winners[(image * net.groups + net.group) * c.timesteps + step] = name
         if request.learns:
-            store_learners(c, net, key, slot_blocks, space)
-            settle_thetas(c, net, net.thetas, space.winners)
+            store_learners(c, net, key, shown, space)
+            settle_thetas(c, net, net.thetas, shown.winners)
             if request.helpers:
-                _copy(space.winners, after(request.history, image * c.timesteps), steps)
+                _copy(shown.winners, after(request.history, image * c.timesteps), steps)
                 publish(request.progress, image + 1)
             charge(space, NORMALISE)
             continue
@@ -152,6 +154,7 @@ def _guess_ahead(
     width: int,
     order: Longs,
     helper: int,
+    found: int,
     seen: int,
     stop: int,
     first_presentation: int,
@@ -159,9 +162,10 @@ def _guess_ahead(
 ) -> int:
     """Guess at this helper's share of the images, until they end or the learning thread stalls.
 
-    `settled_thetas` are those after `seen` images. Return the new `seen`, or `stop` at the end.
+    `found` is the progress at the call. `settled_thetas` are those after `seen` images.
+    Return the new `seen`, or `stop` at the end.
     """
-    image, waited, found = helper, 0, published(request.progress)
+    image, waited = helper, 0
     while waited < _PATIENCE * c.timesteps * net.blocks:
         progress = published(request.progress)
         while image < stop and (
@@ -181,8 +185,7 @@ def _guess_ahead(
             decay_thetas(c, net, thetas, space.guessed_thetas)
             thetas = space.guessed_thetas
         pixels, key = after(images, order[image] * width), first_presentation + image
-        show(c, net, thetas, request, image, pixels, width, key, NO_GUESS, space)
-        _copy(space.winners, after(request.guesses, image * c.timesteps), c.timesteps)
+        show(c, net, thetas, request, image, pixels, width, key, draft_for(request, image))
         publish(after(request.guessed_at, image), progress)
         seen, waited = progress, 0
     return seen
@@ -202,16 +205,29 @@ def _run(
     stop: int,
     first_presentation: int,
     helper: int,
+    found: int,
 ) -> int:
     """Learning takes `images[order[start:stop]]` and one group.
 
     Inference takes `images[start:stop]` and all groups: `c` and `net` each begin a `Series`.
     """
-    start_clock(space)
     if task == GUESS:
+        space = draft_for(request, helper)
         return _guess_ahead(
-            c, net, request, images, width, order, helper, start, stop, first_presentation, space
+            c,
+            net,
+            request,
+            images,
+            width,
+            order,
+            helper,
+            found,
+            start,
+            stop,
+            first_presentation,
+            space,
         )
+    start_clock(space)
     if task == LEARN:
         _show_images(
             c, net, request, images, width, order, answers, start, stop, first_presentation, space

@@ -118,12 +118,14 @@ def _potentiate_row(c: Settings, net: Net, own: Floats, rate: Float) -> None:
 
 
 @stage
-def _potentiate_dark(c: Settings, net: Net, k: int, own: Floats, space: Workspace) -> None:
+def _potentiate_dark(
+    c: Settings, net: Net, k: int, own: Floats, shown: Workspace, space: Workspace
+) -> None:
     """An input that is not lit has no part in the image, so its updates can wait until the end."""
     for step in range(c.timesteps):
-        if space.taught[step] == k:
-            _potentiate_row(c, net, own, space.rates[step])
-            space.counts[POTENTIATED] += net.inputs - space.outcome[LIT_COUNT]
+        if shown.taught[step] == k:
+            _potentiate_row(c, net, own, shown.rates[step])
+            space.counts[POTENTIATED] += net.inputs - shown.outcome[LIT_COUNT]
 
 
 _potentiate_untraced = by_form(
@@ -133,20 +135,20 @@ _potentiate_untraced = by_form(
 
 @stage
 def store_learners(
-    c: Settings, net: Net, presentation: int, slot_blocks: int, space: Workspace
+    c: Settings, net: Net, presentation: int, shown: Workspace, space: Workspace
 ) -> None:
-    """Normalise what the learners learned from an image, and make it the network's."""
-    for k in range(space.outcome[LEARNER_COUNT]):
-        own = after(net.weights, space.learners[k] * net.weights_stride)
-        learned = after(space.learned, k * slot_blocks * BLOCK)
+    """Normalise what the learners learned in the workspace `shown`, and make it the network's."""
+    for k in range(shown.outcome[LEARNER_COUNT]):
+        own = after(net.weights, shown.learners[k] * net.weights_stride)
+        learned = after(shown.learned, k * (shown.outcome[LIT_COUNT] + BLOCK - 1 & -BLOCK))
         _note_levels(net, own, space)
-        _potentiate_untraced(c, net, k, own, space)
-        for slot in range(space.outcome[LIT_COUNT]):
-            own[space.lit[slot]] = learned[slot]
-        if c.normalising and space.potentiations[k]:
+        _potentiate_untraced(c, net, k, own, shown, space)
+        for slot in range(shown.outcome[LIT_COUNT]):
+            own[shown.lit[slot]] = learned[slot]
+        if c.normalising and shown.potentiations[k]:
             _scale(net, own, norm_factor(c, _norm_total(c, net, own)))
             space.counts[NORMALISED] += net.inputs
-        _store_column(c, net, space.learners[k], space)
+        _store_column(c, net, shown.learners[k], space)
     # Stores only ever raise a ceiling. Each image lowers one, in turn, to where it should be.
     i = presentation % net.inputs
     net.ceilings[i] = _row_maximum(net, after(net.synapses, i * net.synapses_stride))

@@ -1,19 +1,31 @@
 """What a kernel is given: settings, a network, one thread's scratch memory, and a request."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 import numpy as np
 
-from ..arithmetic import Float, Int
+from ..arithmetic import Array, Float, Int
 from ..constants import Constants, unpack
 from ..formulas import LearningRule
 from .forms import form_of
-from .memory import CACHE_LINE, Bytes, Floats, Halves, Ints, Longs, Struct, Words, aligned_zeros
+from .memory import (
+    CACHE_LINE,
+    Bytes,
+    Floats,
+    Halves,
+    Ints,
+    Longs,
+    Struct,
+    Words,
+    aligned_zeros,
+    lazy_zeros,
+)
 from .simd import BLOCK, BLOCKS_AT_ONCE, clock_ticks
 from .stages import stage
 
 # The steps over which the profiler takes a row, once fetched, to stay in a near cache.
 WINDOW = 32
+JURY_SEATS = 128  # The most neurons that a guess is checked against.
 LONGEST_IMAGE = 2**16  # In steps.
 SCORES_AT_ONCE = 2**14  # Images times classes, over which the groups take turns.
 
@@ -171,6 +183,7 @@ class Workspace(Struct):
     factors: Ints
     # What came of the image.
     winners: Ints  # by step
+    margins: Ints  # by step: the bits of the largest, which is negative if none crossed
     scores: Longs  # by class
     summed_scores: Longs  # (images, classes), over the groups so far
     outcome: Longs
@@ -185,9 +198,20 @@ class Workspace(Struct):
 LEARNER_COUNT, LIT_COUNT = range(2)  # in `outcome`
 
 
+def _zeroed(lengths: dict[str, int]) -> dict[str, Array]:
+    kinds = Workspace.__annotations__
+    return lazy_zeros(
+        {
+            name: (kinds[name].__metadata__[0], length)
+            for names, length in lengths.items()
+            for name in names.split()
+        }
+    )
+
+
 def new_workspace(neurons: int, inputs: int, classes: int, *, timed: bool) -> Workspace:
     """Pages that are never written, as most of `learned` and `winners`, take no memory."""
-    slots, places = padded(inputs), padded(neurons) + BLOCKS_AT_ONCE * BLOCK
+    slots, places = padded(inputs), padded(max(neurons, JURY_SEATS)) + BLOCKS_AT_ONCE * BLOCK
     lengths = {
         "pixels lit rows phases limits ceilings pre_traces exposures levels factors": slots + 1,
         "spiked spiking_rows": 2 * (slots + BLOCK),
@@ -196,18 +220,26 @@ def new_workspace(neurons: int, inputs: int, classes: int, *, timed: bool) -> Wo
         "awake block_places needed sleepers": places // BLOCK,
         "counting flags chosen": max(slots, places),
         "learned": neurons * slots,
-        "winners taught rates": LONGEST_IMAGE,
+        "winners margins taught rates": LONGEST_IMAGE,
         "scores": classes,
         "summed_scores": SCORES_AT_ONCE + classes,
         "outcome pending setbacks counts ticks": len(EVENTS + EFFORTS),
     }
-    arrays = {
-        name: aligned_zeros(Workspace.__annotations__[name].__metadata__[0], length)
-        for names, length in lengths.items()
-        for name in names.split()
-    }
+    arrays = _zeroed(lengths)
     arrays["counting"][:] = np.arange(len(arrays["counting"]))
     return Workspace(timed=timed, spikes_stride=slots + BLOCK, **arrays)
+
+
+def new_draft(scratch: Workspace, timesteps: int) -> Workspace:
+    """A workspace that shares all but what the learning thread reads of a guess."""
+    slots = len(scratch.lit)
+    lengths = {
+        "lit": slots,
+        "winners margins taught rates learners potentiations": timesteps,
+        "learned": min(timesteps * slots, len(scratch.learned)),
+        "outcome pending": EVENT_COUNT,
+    }
+    return Workspace(**vars(scratch) | _zeroed(lengths))
 
 
 class Request(Struct):
@@ -236,12 +268,13 @@ class Request(Struct):
     helpers: int
     progress: Longs  # one number: the images that have been learned from
     history: Ints  # (images, steps): their winners, by number
-    guesses: Ints  # the same, as guessed
+    drafts: Workspace  # the first of a series, which images take in turn
+    jury: Net
     guessed_at: Longs  # (images,): the progress when each guess began, or -1 if there is none
 
 
 _NOTHING = {
-    name: 0 if kind is int else np.zeros(0, kind.__metadata__[0])
+    name: np.zeros(0, get_args(kind)[1]) if get_args(kind) else 0
     for name, kind in Request.__annotations__.items()
 }
 

@@ -211,7 +211,7 @@ class CpuEngine:
     def _with_synapses(self, k: int, net: Net) -> Net:
         c = self._settings[k].items[0]
         tables = c.table, net.table, _WATCH.table, self._space(0).table
-        kernel_for(c.form).call(*tables, LOAD, UNUSED, 0, UNUSED, UNUSED, 0, 0, 0, 0)
+        kernel_for(c.form).call(*tables, LOAD, UNUSED, 0, UNUSED, UNUSED, 0, 0, 0, 0, 0)
         return net
 
     def _regroup_if_due(self, images: int) -> None:
@@ -263,10 +263,11 @@ class CpuEngine:
         images: Array,
         order: Array,
         first: int,
+        start: int = 0,
     ) -> None:
         c, net = self._settings[k].items[group], self._nets[k].items[group]
         tables = c.table, net.table, request.table, self._space(thread).table
-        work = images, images.shape[1], order, UNUSED, 0, len(order), first, 0
+        work = images, images.shape[1], order, UNUSED, start, len(order), first, 0, 0
         kernel_for(c.form).call(*tables, LEARN, *work)
 
     def _learn_helped(self, images: Array, order: Array, first: int) -> None:
@@ -282,7 +283,7 @@ class CpuEngine:
     ) -> None:
         c, nets, space = self._settings[0], self._nets[0], self._space(thread)
         tables = c.table, nets.table, request.table, space.table
-        work = images, images.shape[1], UNUSED, answers, start, stop, 0, 0
+        work = images, images.shape[1], UNUSED, answers, start, stop, 0, 0, 0
         kernel_for(c.items[0].form).call(*tables, INFER, *work)
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,19 +10,22 @@ import numpy as np
 
 from topspark.backends.availability import usable_cores
 from topspark.data.arrays import Array
-from topspark.kernels.cpu.guesses import NO_GUESS
-from topspark.kernels.cpu.memory import aligned_zeros
+from topspark.kernels.cpu.guesses import DRAFTS, NO_GUESS
+from topspark.kernels.cpu.memory import Series, aligned_zeros
 from topspark.kernels.cpu.tasks import GUESS, UNUSED, kernel_for
 from topspark.kernels.cpu.workspace import (
+    JURY_SEATS,
     Net,
     Request,
     Settings,
     Workspace,
+    blank_net,
+    new_draft,
     new_request,
     new_workspace,
 )
 
-STEPS_AT_ONCE = 2**20  # In one request. Each takes 8 bytes.
+STEPS_AT_ONCE = 2**20  # In one request. Each takes 4 bytes.
 # Guesses pay where most neurons take no part in checking one, and in a call that lasts.
 _FEWEST_NEURONS, _FEWEST_IMAGE_UPDATES, _FEWEST_CALL_UPDATES = 256, 40_000, 10_000_000
 _MOST_HELPERS = 3  # With more, the checks alone keep the learning thread busy.
@@ -31,7 +35,8 @@ _SHORTEST_NAP, _LONGEST_NAP = 0.002, 0.032
 class Helpers:
     def __init__(self, threads: int, submit: Callable[..., Any]) -> None:
         self._count, self._submit = min(threads - 1, usable_cores() - 1, _MOST_HELPERS), submit
-        self._spaces: list[Workspace] = []
+        self._drafts: dict[int, Series[Workspace]] = {}  # The last request's, by its timesteps.
+        self._busy: list[Future[None]] = []
 
     def useful(self, neurons: int, timesteps: int, images: int) -> int:
         return self._count * (
@@ -45,34 +50,55 @@ class Helpers:
         self, c: Settings, net: Net, images: Array, order: Array, first_presentation: int
     ) -> Iterator[Request]:
         """Give the request by which to learn. A helper that comes late finds it over."""
-        count = len(order)
-        request = new_request(
-            learns=1,
-            history=np.empty((count, c.timesteps), np.int32),
-            helpers=self._count,
-            progress=aligned_zeros(np.int64, 1),
-            guesses=np.empty((count, c.timesteps), np.int32),
-            guessed_at=np.full(count, NO_GUESS, np.int64),
-        )
-        thetas = net.thetas.copy()
+        request = self.request(c, net, len(order))
 
-        def guess_ahead(helper: int) -> None:
-            try:
-                space = self._spaces.pop()
-            except IndexError:
-                space = new_workspace(net.neurons, net.inputs, 0, timed=False)
-            space.settled_thetas[: len(thetas)] = thetas
-            tables = c.table, net.table, request.table, space.table
-            given = (*tables, GUESS, images, images.shape[1], order, UNUSED)
-            run, seen, nap = kernel_for(c.form), 0, _SHORTEST_NAP
-            while (seen := run.call(*given, seen, count, first_presentation, helper)) < count:
+        def keep_guessing(helper: int) -> None:
+            work, seen, nap = (c, net, request, images, order, first_presentation), 0, _SHORTEST_NAP
+            while (seen := guess_ahead(*work, helper, request.progress[0], seen)) < len(order):
                 time.sleep(nap)  # The learning thread has no core, so let it have this one.
                 nap = min(2 * nap, _LONGEST_NAP)
-            self._spaces.append(space)
 
         try:
             for helper in range(self._count):
-                self._submit(guess_ahead, helper)
+                self._busy.append(self._submit(keep_guessing, helper))
             yield request
         finally:
-            request.progress[0] = count
+            request.progress[0] = len(order)
+
+    def request(self, c: Settings, net: Net, images: int) -> Request:
+        steps = int(c.timesteps)
+        if steps not in self._drafts or not all(helper.done() for helper in self._busy):
+            own = [
+                new_workspace(net.neurons, net.inputs, 0, timed=False) for _ in range(self._count)
+            ]
+            self._drafts = {
+                steps: Series(new_draft(own[k % len(own)], steps) for k in range(DRAFTS))
+            }
+        self._busy = []
+        for draft in self._drafts[steps].items[: self._count]:
+            draft.settled_thetas[: len(net.thetas)] = net.thetas
+        return new_request(
+            learns=1,
+            helpers=self._count,
+            progress=aligned_zeros(np.int64, 1),
+            history=np.empty((images, steps), np.int32),
+            drafts=self._drafts[steps],
+            jury=blank_net(JURY_SEATS, net.inputs, net.group, net.groups, net.field),
+            guessed_at=np.full(images, NO_GUESS, np.int64),
+        )
+
+
+def guess_ahead(
+    c: Settings,
+    net: Net,
+    request: Request,
+    images: Array,
+    order: Array,
+    first_presentation: int,
+    helper: int,
+    found: int,
+    seen: int,
+) -> int:
+    tables = c.table, net.table, request.table, UNUSED
+    work = images, images.shape[1], order, UNUSED, seen, len(order), first_presentation
+    return kernel_for(c.form).call(*tables, GUESS, *work, helper, found)

@@ -20,12 +20,12 @@ from topspark.backends.pytorch import TorchBackend
 from topspark.kernels.cpu.memory import numba_type
 from topspark.kernels.cpu.simd import BLOCK
 from topspark.kernels.cpu.tasks import kernel_for
-from topspark.kernels.cpu.workspace import Settings, new_request
+from topspark.kernels.cpu.workspace import Settings
 from topspark.model import Network
 from topspark.model.parameters import Parameters
 from topspark.model.presets import preset_parameters
 from topspark.model.readout import ClassStatistics
-from topspark.verification import case_from, differences, observe
+from topspark.verification import Case, case_from, differences, observe
 
 REFERENCE = TorchBackend(1, device="cpu")
 
@@ -194,32 +194,55 @@ def state_of(engine):
     }
 
 
-@pytest.mark.parametrize("rule", ["stdp1", "stdp2"])
-@pytest.mark.parametrize(("age", "theta_plus", "inhibition"), [(6, 0.3, 9), (2, 0.1, 0.5)])
-def test_guesses_from_an_older_network_are_used_only_where_exact(rule, age, theta_plus, inhibition):
-    """With no threads: each guess is made from a copy that is `age` images behind."""
-    chosen = {"rule": rule, "theta_plus": theta_plus, "inhibition": inhibition}
-    case = uneven_case(300, 40, 120, timesteps=12, tau_theta=1e30, **chosen)
-    images, order, alone = case.images, np.arange(120), CpuBackend(1).load(case.networks)
-    states, guesses = [], np.empty((120, 12), np.int32)
-    for k in range(120):
-        states.append(alone.networks())
-        trace = Trace.blank(1, 12, 300, 40, potentials=False, traces=False)
-        CpuBackend(1).load(states[max(0, k - age)]).train(images, np.array([[k]]), k, trace)
-        guesses[k] = trace.winners
-        alone.train(images, np.array([[k]]), k)
-    request = new_request(
-        learns=1,
-        helpers=1,
-        progress=np.zeros(1, np.int64),
-        history=np.empty_like(guesses),
-        guesses=guesses,
-        guessed_at=np.maximum(order - age, 0),
-    )
-    helped = CpuBackend(1).load(case.networks)
-    helped._learn(0, 0, 0, request, images, order, 0)
+def learned_with_guesses(case, helpers, stride):
+    """With no threads: helpers work as far ahead as they may, then `stride` images are learned."""
+    engine, order = CpuBackend(helpers + 1).load(case.networks), np.arange(len(case.images))
+    (c,), (net,) = engine._settings[0].items, engine._nets[0].items
+    request, seen = engine._helpers.request(c, net, len(order)), [0] * helpers
+    for start in order[::stride]:
+        for k in range(helpers):
+            seen[k] = cpu_helpers.guess_ahead(
+                c, net, request, case.images, order, 0, k, -1, seen[k]
+            )
+        engine._learn(0, 0, 0, request, case.images, order[: start + stride], 0, start)
+    return engine
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        {},
+        {"rule": "stdp2"},
+        {"inhibition": 0.5, "theta_plus": 0.1},
+        {"inhibition": 0, "refractory": 0, "timesteps": 70},
+        *(EXTRAS[name] for name in ("pruned", "given spikes", "a formula for every input")),
+        {"groups": 1},
+    ],
+)
+@pytest.mark.parametrize(("helpers", "stride"), [(1, 9), (3, 2)])
+def test_guesses_from_an_older_network_are_used_only_where_exact(
+    chosen, helpers, stride, monkeypatch
+):
+    monkeypatch.setattr(cpu_helpers, "usable_cores", lambda: 4)
+    chosen = {"timesteps": 12, "theta_plus": 0.3, "inhibition": 9, "tau_theta": 3000} | chosen
+    case = uneven_case(700, 40, 300, **chosen)
+    alone, helped = CpuBackend(1).load(case.networks), learned_with_guesses(case, helpers, stride)
+    alone.train(case.images, np.arange(300)[None], 0)
     assert differences(state_of(alone), state_of(helped)) == []
-    assert 0 < helped.effort()["guesses_used"] < 120
+    assert 0 < helped.effort()["guesses_used"] < 297
+
+
+def test_a_guess_is_dropped_if_a_neuron_that_has_learned_since_would_win(monkeypatch):
+    """The first wins image 0, which makes it beat the second on image 3."""
+    monkeypatch.setattr(cpu_helpers, "usable_cores", lambda: 4)
+    settings = {"timesteps": 1, "max_rate": 1000, "potentiation": 1, "normalisation": "off"}
+    settings |= {"v_threshold": -64.8, "v_reset": -65, "theta_plus": 0, "scaling": "direct"}
+    weights = np.float32([[0.9, 0.1], [0, 0.5]])
+    network = Network(Parameters(neurons=2, **settings), weights, np.zeros(2, np.float32))
+    images = np.uint8([[255, 255], [0, 0], [0, 0], [0, 255], [0, 0]])
+    helped = learned_with_guesses(Case([network], images, None, 0), 1, 5)
+    assert helped.networks()[0].weights.tolist() == [[1, 1], [0, 0.5]]
+    assert helped.effort()["guesses_used"] == 1
 
 
 @pytest.mark.parametrize(
