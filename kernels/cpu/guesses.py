@@ -12,11 +12,14 @@ import numpy as np
 from ..neuron import NO_WINNER
 from .inputs import encode, load_image, spiking_rows_in
 from .memory import Bytes, after, nth, published
+from .network import Net
 from .neurons import NEVER, form_drives, integrate_any, reset_crossers, wake_all
+from .request import Request
+from .settings import Settings
 from .simd import BLOCK
 from .stages import shared_stage, stage
 from .weights import column_of
-from .workspace import JURY_SEATS, LIT_COUNT, Net, Request, Settings, Workspace
+from .workspace import JURY_SEATS, LIT_COUNT, Workspace
 
 NO_GUESS = -1
 # More than a helper ever works ahead, and a multiple of any number of helpers.

@@ -15,6 +15,7 @@ from ..readout import cast_votes, settled
 from .inputs import encode, load_image, spiked_in, spiking_rows_in
 from .learning import adapt, learn, replace_drives
 from .memory import Bytes, Floats, Ints, after, as_array
+from .network import Net
 from .neurons import (
     elect,
     form_drives,
@@ -24,6 +25,8 @@ from .neurons import (
     place_of,
     wake_all,
 )
+from .request import Request
+from .settings import Settings
 from .simd import BLOCK
 from .stages import shared_stage, stage
 from .stretches import LONGEST_STRETCH, choose_sleepers, expose, slept_through, stretches_pay
@@ -41,9 +44,6 @@ from .workspace import (
     REPLAYS,
     STEPS,
     SYNAPSES,
-    Net,
-    Request,
-    Settings,
     Workspace,
     charge,
 )

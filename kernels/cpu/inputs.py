@@ -7,9 +7,11 @@ from ..constants import EVEN, GIVEN, RANDOM
 from ..encoding import given_spike, image_gain, input_phase, input_spikes, spike_limit
 from ..hashing import pixel_key, presentation_stream
 from .memory import Bytes, Ints, Words, after
+from .network import Net
+from .settings import Settings
 from .simd import BLOCK, OFFSET_UNIT, compress
 from .stages import by_form, stage, vector_stage
-from .workspace import LIT_COUNT, Net, Settings, Workspace
+from .workspace import LIT_COUNT, Workspace
 
 KEY_FROM_IMAGE = -1
 

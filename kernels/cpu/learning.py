@@ -12,10 +12,12 @@ from ..neuron import NO_WINNER, firing_threshold, learner_of, raised_theta
 from ..plasticity import coarsened, next_trace, potentiation_rate, quantised, weight_update
 from .inputs import spiked_in
 from .memory import Floats, Ints, after
+from .network import Net
 from .neurons import place_of
+from .settings import Settings
 from .simd import BLOCK, blend, compress
 from .stages import by_form, stage, vector_stage
-from .workspace import DEPRESSED, LEARNER_COUNT, LIT_COUNT, POTENTIATED, Net, Settings, Workspace
+from .workspace import DEPRESSED, LEARNER_COUNT, LIT_COUNT, POTENTIATED, Workspace
 
 on_pre = by_form(lambda form: weight_update(form.learning.on_pre))
 on_post = by_form(lambda form: weight_update(form.learning.on_post))

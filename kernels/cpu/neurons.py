@@ -5,9 +5,11 @@ import numpy as np
 from ..arithmetic import ZERO, Float
 from ..neuron import ballot, firing_threshold, integrate, margin_bits
 from .memory import Floats, Words, after
+from .network import Net
+from .settings import Settings
 from .simd import BLOCK, BLOCKS_AT_ONCE, any_reaches, blend, sum_rows, sum_rows_of_one
 from .stages import stage, vector_stage
-from .workspace import MEMBRANE_UPDATES, SYNAPSES_READ, Net, Settings, Workspace
+from .workspace import MEMBRANE_UPDATES, SYNAPSES_READ, Workspace
 
 NEVER = np.float32(np.inf)
 _BELOW = np.int32(-1)  # The bits of a margin that does not reach the threshold.

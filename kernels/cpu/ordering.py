@@ -6,8 +6,8 @@ No result depends on the order, so this arithmetic need not be the same on every
 import numpy as np
 
 from ..arithmetic import Array
+from .network import Net, blank_net
 from .simd import BLOCK
-from .workspace import Net, blank_net
 
 _FEATURES = 32
 _ITERATIONS = 3

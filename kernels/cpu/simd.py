@@ -30,6 +30,10 @@ _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder=
 _SET_POSITIONS = np.argsort(1 - _BITS, axis=1, kind="stable").astype(np.uint8)
 
 
+def padded(count: int) -> int:
+    return -(-count // BLOCK) * BLOCK
+
+
 def _vector_at(builder: Any, data: Any, index: Any, vector_type: Any) -> Any:
     return builder.bitcast(builder.gep(data, [index]), vector_type.as_pointer())
 

@@ -14,9 +14,11 @@ from ..arithmetic import ONE, ZERO, Float
 from ..neuron import margin_bits
 from ..plasticity import WEIGHT_STEP
 from .memory import Ints, after
+from .network import Net
+from .settings import Settings
 from .simd import BLOCK, BLOCKS_AT_ONCE, any_reaches, blend, compress, weigh_rows
 from .stages import stage, vector_stage
-from .workspace import SYNAPSES_READ, Net, Settings, Workspace
+from .workspace import SYNAPSES_READ, Workspace
 
 LONGEST_STRETCH = 32
 _FEWEST_STEPS = 64

@@ -13,6 +13,9 @@ from .guesses import DRAFTS, NO_GUESS, draft_for, guess_holds
 from .image import show, votes_of
 from .inputs import KEY_FROM_IMAGE
 from .memory import Bytes, Ints, Longs, after, as_array, nth, publish, published
+from .network import Net
+from .request import Request
+from .settings import Settings
 from .stages import Kernel, shared_stage, stage
 from .weights import decay_thetas, settle_thetas, store_all, store_learners
 from .workspace import (
@@ -23,9 +26,6 @@ from .workspace import (
     OUTPUT_SPIKES,
     SCORES_AT_ONCE,
     STEPS,
-    Net,
-    Request,
-    Settings,
     Workspace,
     charge,
     start_clock,

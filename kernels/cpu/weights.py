@@ -7,10 +7,12 @@ from ..neuron import NO_WINNER, decayed_theta, raised_theta
 from ..plasticity import coarsened, norm_factor, norm_term, normalised, pruned_count, quantised
 from .learning import on_post
 from .memory import Floats, Halves, Ints, after
+from .network import Net
+from .settings import Settings
 from .simd import BLOCK, blend, compress
 from .stages import by_form, shared_stage, stage, vector_stage
 from .width import LANES
-from .workspace import LEARNER_COUNT, LIT_COUNT, NORMALISED, POTENTIATED, Net, Settings, Workspace
+from .workspace import LEARNER_COUNT, LIT_COUNT, NORMALISED, POTENTIATED, Workspace
 
 
 @stage

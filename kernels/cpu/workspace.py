@@ -1,26 +1,10 @@
-"""What a kernel is given: settings, a network, one thread's scratch memory, and a request."""
-
-from typing import TYPE_CHECKING, Any, TypeAlias, get_args
+"""One thread's scratch memory, with its counts of events and of time."""
 
 import numpy as np
 
-from ..arithmetic import Array, Float, Int
-from ..constants import Constants, unpack
-from ..formulas import LearningRule
-from .forms import form_of
-from .memory import (
-    CACHE_LINE,
-    Bytes,
-    Floats,
-    Halves,
-    Ints,
-    Longs,
-    Struct,
-    Words,
-    aligned_zeros,
-    lazy_zeros,
-)
-from .simd import BLOCK, BLOCKS_AT_ONCE, clock_ticks
+from ..arithmetic import Array
+from .memory import Bytes, Floats, Ints, Longs, Struct, Words, lazy_zeros
+from .simd import BLOCK, BLOCKS_AT_ONCE, clock_ticks, padded
 from .stages import stage
 
 # The steps over which the profiler takes a row, once fetched, to stay in a near cache.
@@ -47,91 +31,6 @@ SYNAPSES_READ, MEMBRANE_UPDATES, REPLAYS, GUESSES_USED = range(8, 12)
 EVENT_COUNT = len(EVENTS)
 STAGES = ("encode", "synapses", "neurons", "learning", "normalise")
 ENCODE, SYNAPSES, NEURONS, LEARNING, NORMALISE, _LAST_TICK, _READING = range(7)
-
-
-def padded(count: int) -> int:
-    return -(-count // BLOCK) * BLOCK
-
-
-if TYPE_CHECKING:
-    Settings: TypeAlias = Any
-else:
-    # The fields of `Constants` behind one pointer, for a long tuple is slow to compile.
-    _KINDS = {Float: np.float32, Int: np.int32}
-    _FIELDS = {name: _KINDS.get(kind, Floats) for name, kind in Constants.__annotations__.items()}
-    # `depth` is a row's bytes for each pixel. With `all_learn`, an input's spike changes the
-    # weights of neurons that have not fired.
-    _FIELDS |= {"depth": int, "all_learn": int}
-    Settings = type("Settings", (Struct,), {"__annotations__": _FIELDS})
-
-
-def new_settings(floats: Floats, integers: Ints, learning: LearningRule, depth: int) -> Settings:
-    """It also has the `form` of the kernel that takes it."""
-    c = unpack(floats, integers)
-    return Settings(
-        **c._asdict() | {"named": np.array(c.named, np.float32)},
-        depth=depth,
-        all_learn=c.learns_on_pre and learning.on_pre.needs_no_trace,
-        form=form_of(c, learning),
-    )
-
-
-class Net(Struct):
-    """One group. Neurons are numbered by where they lie here. The model knows each by `name`."""
-
-    group: int
-    groups: int
-    gathers: int  # 0 if it sees all pixels, in their order.
-    field: Ints  # For each input, its pixel.
-    neurons: int
-    inputs: int
-    blocks: int
-    names: Ints  # by number
-    numbers: Ints  # by name
-    thetas: Floats  # (padded neurons,)
-    weights: Floats  # (neurons, padded inputs)
-    weights_stride: int
-    # The 16-bit copy, (inputs + 1, padded neurons). The last row is zero.
-    synapses: Halves
-    synapses_stride: int
-    ceilings: Ints  # For each input, at least its largest 16-bit weight.
-    # For each neuron, what `plasticity.coarsened` takes.
-    cuts: Ints
-    tops: Ints
-
-
-def blank_net(neurons: int, inputs: int, group: int, groups: int, field: Ints) -> Net:
-    # An odd number of cache lines, so that a column is spread over all of a cache's sets.
-    per_line = CACHE_LINE // 2
-    stride = (-(-neurons // per_line) | 1) * per_line
-    return Net(
-        group=group,
-        groups=groups,
-        gathers=len(field),
-        field=field,
-        neurons=neurons,
-        inputs=inputs,
-        blocks=padded(neurons) // BLOCK,
-        names=np.arange(neurons, dtype=np.int32),
-        numbers=np.arange(neurons, dtype=np.int32),
-        thetas=aligned_zeros(np.float32, padded(neurons)),
-        weights=aligned_zeros(np.float32, neurons, padded(inputs)),
-        weights_stride=padded(inputs),
-        synapses=aligned_zeros(np.uint16, inputs + 1, stride),
-        synapses_stride=stride,
-        ceilings=aligned_zeros(np.int32, padded(inputs)),
-        cuts=np.zeros(neurons, np.int32),
-        tops=np.zeros(neurons, np.int32),
-    )
-
-
-def new_net(weights: Floats, thetas: Floats, group: int, fields: Ints | None) -> Net:
-    """With copies of the arrays. `weights.store_all` fills in the synapses."""
-    neurons, inputs = weights.shape
-    seen = np.zeros((1, 0), np.int32) if fields is None else fields
-    net = blank_net(neurons, inputs, group, len(seen), seen[group].astype(np.int32))
-    net.weights[:, :inputs], net.thetas[:neurons] = weights, thetas
-    return net
 
 
 class Workspace(Struct):
@@ -240,47 +139,6 @@ def new_draft(scratch: Workspace, timesteps: int) -> Workspace:
         "outcome pending": EVENT_COUNT,
     }
     return Workspace(**vars(scratch) | _zeroed(lengths))
-
-
-class Request(Struct):
-    """What to do besides simulating. A size of 0 switches its arrays off."""
-
-    learns: int
-    # Spikes vote.
-    classes: int
-    votes: Ints  # (groups * neurons, classes)
-    divisors: Floats
-    exits_early: int
-    exit_lead: Floats  # one number
-    # Spikes are counted under their image's label.
-    label_classes: int
-    labels: Ints
-    totals: Longs  # (groups * neurons, label_classes)
-    # The state at the end of each step, as in `buffers.Recording`.
-    records_winners: int
-    winners: Ints
-    records_potentials: int
-    potentials: Floats
-    records_traces: int
-    pre_traces: Floats
-    post_traces: Floats
-    # Other threads work ahead. See `guesses.py`.
-    helpers: int
-    progress: Longs  # one number: the images that have been learned from
-    history: Ints  # (images, steps): their winners, by number
-    drafts: Workspace  # the first of a series, which images take in turn
-    jury: Net
-    guessed_at: Longs  # (images,): the progress when each guess began, or -1 if there is none
-
-
-_NOTHING = {
-    name: np.zeros(0, get_args(kind)[1]) if get_args(kind) else 0
-    for name, kind in Request.__annotations__.items()
-}
-
-
-def new_request(**fields: object) -> Request:
-    return Request(**(_NOTHING | fields))
 
 
 @stage

@@ -15,21 +15,12 @@ from topspark.backends.protocol import NO_TRACE, Backend, Responses, Trace
 from topspark.data.arrays import Array, to_host
 from topspark.kernels.buffers import PREDICTION, SPIKES, STEPS
 from topspark.kernels.cpu.memory import Series
+from topspark.kernels.cpu.network import Net, new_net
 from topspark.kernels.cpu.ordering import regrouped
+from topspark.kernels.cpu.request import Request, new_request
+from topspark.kernels.cpu.settings import Settings, new_settings
 from topspark.kernels.cpu.tasks import INFER, LEARN, LOAD, UNUSED, kernel_for
-from topspark.kernels.cpu.workspace import (
-    EFFORTS,
-    EVENTS,
-    STAGES,
-    Net,
-    Request,
-    Settings,
-    Workspace,
-    new_net,
-    new_request,
-    new_settings,
-    new_workspace,
-)
+from topspark.kernels.cpu.workspace import EFFORTS, EVENTS, STAGES, Workspace, new_workspace
 from topspark.limits import MAX_CLASSES
 from topspark.model import Network
 from topspark.model.network import group_parameters, may_fail, require_finite, row_depth

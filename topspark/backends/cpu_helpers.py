@@ -12,18 +12,11 @@ from topspark.backends.availability import usable_cores
 from topspark.data.arrays import Array
 from topspark.kernels.cpu.guesses import DRAFTS, NO_GUESS
 from topspark.kernels.cpu.memory import Series, aligned_zeros
+from topspark.kernels.cpu.network import Net, blank_net
+from topspark.kernels.cpu.request import Request, new_request
+from topspark.kernels.cpu.settings import Settings
 from topspark.kernels.cpu.tasks import GUESS, UNUSED, kernel_for
-from topspark.kernels.cpu.workspace import (
-    JURY_SEATS,
-    Net,
-    Request,
-    Settings,
-    Workspace,
-    blank_net,
-    new_draft,
-    new_request,
-    new_workspace,
-)
+from topspark.kernels.cpu.workspace import JURY_SEATS, Workspace, new_draft, new_workspace
 
 STEPS_AT_ONCE = 2**20  # In one request. Each takes 4 bytes.
 # Guesses pay where most neurons take no part in checking one, and in a call that lasts.

@@ -18,9 +18,9 @@ from topspark.backends.cpu import CpuBackend
 from topspark.backends.protocol import Trace
 from topspark.backends.pytorch import TorchBackend
 from topspark.kernels.cpu.memory import numba_type
+from topspark.kernels.cpu.settings import Settings
 from topspark.kernels.cpu.simd import BLOCK
 from topspark.kernels.cpu.tasks import kernel_for
-from topspark.kernels.cpu.workspace import Settings
 from topspark.model import Network
 from topspark.model.parameters import Parameters
 from topspark.model.presets import preset_parameters
