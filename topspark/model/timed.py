@@ -9,7 +9,7 @@ from topspark.errors import TopSparkError
 from topspark.model.local import patches, receptive_fields
 from topspark.model.parameters import Parameters
 
-_EVENT_STEPS = 10
+_EVENT_STEPS, _PASSES = 10, 25
 _SAMPLED_VALUES, _SAMPLED_RECORDINGS = 2**26, 500
 # These inputs do not spike in proportion to T, as the paper's rescaling assumes.
 _SAME_AT_ANY_T = {"scaling": "direct", "theta_power": 0}
@@ -29,8 +29,12 @@ def timed_values(
     rate_drive = values["inhibition"] / 2  # The same for pictures.
     # Short steps let few neurons cross together, so the first must be chosen on more of the input.
     rest, gap = values["v_rest"], min(max(0.19, 0.019 * steps), 0.45) * drive
+    # A recording gives the same spikes each time, so further passes teach nothing new.
+    length = min(values["presentations"], _PASSES * len(data.train))
     return _SAME_AT_ANY_T | {
         "spacing": "given",
+        "presentations": length,
+        "potentiation_halving": length // 20,
         "timesteps": steps,
         "base_timesteps": steps,
         "v_threshold": rest + gap,
