@@ -5,23 +5,24 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from topspark.data.arrays import Array, is_frame, to_host
+from topspark.data.arrays import is_frame, to_host
 from topspark.data.source import Samples, few
 from topspark.data.types import DataInfo
 from topspark.errors import TopSparkError
 
-_EMPTY = ("", "?", "na", "n/a", "#n/a", "nan", "null")
-_TRUTHS = {"false": 0.0, "true": 1.0}
+EMPTY = ("", "?", "na", "n/a", "#n/a", "nan", "null")
+_NOT_DIGITS = {"false": 0.0, "true": 1.0} | dict.fromkeys(EMPTY, math.nan)
 # "12 %" and "1,234.5" are values to mend, not remarks. A date or "10-19" is text.
 _DRESSED_NUMBER = re.compile(r"(?!\d\d?\.\d\d?\.\d+$)\W{0,2}\d[\d.,'’\s]*[^\w+]{0,2}")  # noqa: RUF001
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _MOST_CATEGORIES = 64
+# The first number of each form: with a point, with a comma, and unlike thousands.
+_Uses = dict[tuple[bool, bool, bool], str]
 
 
 def as_number(cell: str) -> float | None:
@@ -66,18 +67,30 @@ def column_samples(
     def cell(row: int, column: int) -> str:
         return f"{place}, {row_name(row)}, column {names[column]!r}"
 
-    marks = _Marks(decimal)
-    converted, categories, unused = {}, {}, set()
+    def first(text: _Text, code: int, column: int) -> str:
+        return cell(int(np.argmax(text.codes == code)), column)
+
+    converted, categories, unused, uses = {}, {}, set(), _Uses()
     for i, dtype in enumerate(frame.dtypes):
         if isinstance(dtype, np.dtype) and dtype.kind in "iuf" and not trained.get(i):
             continue
-        text = _Text(frame.iloc[:, i], partial(cell, column=i))
-        if like is None and (found := text.categories()):
-            categories[i] = found
+        text = _Text(frame.iloc[:, i])
+        if like is None and text.categories:
+            categories[i] = text.categories
         if known := categories.get(i) or trained.get(i):
-            converted[i] = text.indices(known)
-        elif i in trained or (text.holds_numbers() and not (like and text.holds_truths())):
-            converted[i] = text.numbers(marks)
+            found = [known.index(word) if word in known else math.nan for word in text.words]
+            converted[i] = np.array(found, float)[text.codes]
+        elif i in trained or (text.holds_numbers and not (like and text.holds_truths)):
+            if None in text.numbers:
+                code = text.numbers.index(None)
+                raise TopSparkError(
+                    f"{first(text, code, i)} holds {text.words[code][:40]!r}, not a plain number. "
+                    "Mend it, or delete the row or the column."
+                )
+            for code, word in enumerate(text.words):
+                if (form := ("." in word, "," in word, not _THOUSANDS.fullmatch(word))) not in uses:
+                    uses[form] = f"{first(text, code, i)} holds {word!r}"
+            converted[i] = np.array(text.numbers, float)[text.codes]
         elif named:
             unused.add(i)
         else:  # It keeps its position, since that is all that identifies the others.
@@ -91,7 +104,7 @@ def column_samples(
     else:
         values = (frame.iloc[:, inputs] if unused else frame).to_numpy()
     parsed = [k for k, i in enumerate(inputs) if i not in converted]
-    marks.require_one(lambda: (values[:, parsed] % 1 > 0).any())
+    _require_one_mark(uses, decimal, lambda: (values[:, parsed] % 1 > 0).any())
 
     notes = []
     if unused:
@@ -130,92 +143,44 @@ def _trained_columns(
     }
 
 
-class _Marks:
-    """Holds a whole table to one decimal mark, since the other may separate thousands."""
-
-    def __init__(self, usual: str) -> None:
-        self._usual, self._unusual = usual, "," if usual == "." else "."
-        self._first_use: dict[str, Callable[[], str]] = {}
-        self._is_decimal = False
-
-    def note(self, word: str, where: Callable[[], str]) -> None:
-        for mark in ".,":
-            if mark in word:
-                self._first_use.setdefault(mark, lambda: f"{where()} holds {word!r}")
-        self._is_decimal |= self._unusual in word and not _THOUSANDS.fullmatch(word)
-
-    def require_one(self, has_fractions: Callable[[], bool]) -> None:
-        if not (use := self._first_use.get(self._unusual)):
-            return
-        if self._usual in self._first_use or has_fractions():
-            raise TopSparkError(
-                f"{use()}, but other numbers have the decimal mark {self._usual!r}. "
-                "Save the numbers with one decimal mark and no thousands separators."
-            )
-        if not self._is_decimal:
-            raise TopSparkError(
-                f"{use()}, which may be decimals or thousands. "
-                "Save the numbers with no thousands separators, or with more decimal places."
-            )
+def _require_one_mark(uses: _Uses, usual: str, has_fractions: Callable[[], bool]) -> None:
+    """Hold a whole table to one decimal mark, since the other may separate thousands."""
+    if not (odd := [form for form in uses if form[usual == "."]]):
+        return
+    if any(form[usual == ","] for form in uses) or has_fractions():
+        raise TopSparkError(
+            f"{uses[odd[0]]}, but other numbers have the decimal mark {usual!r}. "
+            "Save the numbers with one decimal mark and no thousands separators."
+        )
+    if not any(is_decimal for *_, is_decimal in odd):
+        raise TopSparkError(
+            f"{uses[odd[0]]}, which may be decimals or thousands. "
+            "Save the numbers with no thousands separators, or with more decimal places."
+        )
 
 
 class _Text:
     """A column that is not plainly numbers. Each distinct cell is looked at once."""
 
-    def __init__(self, column: pd.Series, where: Callable[[int], str]) -> None:
-        self._codes, distinct = pd.factorize(column, use_na_sentinel=False)
-        self._where, self._counts = where, np.bincount(self._codes)
-        self._is_declared = isinstance(column.dtype, pd.CategoricalDtype)
-        self._words = ["" if pd.isna(cell) else _word(cell) for cell in distinct]
-        self._values = [
-            math.nan if word.lower() in _EMPTY else _TRUTHS.get(word.lower(), as_number(word))
-            for word in self._words
-        ]
-
-    def categories(self) -> tuple[str, ...]:
-        """A few words that recur and fill most of the column, or else nothing."""
-        words = {word for word in self._words if word.lower() not in _EMPTY}
-        filled = self._cells(lambda word, _: word in words)
-        is_text = self._is_declared or 5 * self._numeric() <= 4 * filled
-        are_few = 2 <= len(words) <= min(_MOST_CATEGORIES, max(2, filled // 2))
-        are_categories = is_text and are_few and 2 * filled > len(self._codes)
-        return tuple(sorted(words)) if are_categories else ()
-
-    def holds_numbers(self) -> bool:
-        filled = self._cells(lambda word, _: word.lower() not in _EMPTY)
-        return 2 * self._numeric() >= filled > 0
-
-    def holds_truths(self) -> bool:
-        return any(word.lower() in _TRUTHS for word in self._words)
-
-    def indices(self, categories: tuple[str, ...]) -> Array:
-        index = {word: i for i, word in enumerate(categories)}
-        return np.array([index.get(word, math.nan) for word in self._words], float)[self._codes]
-
-    def numbers(self, marks: _Marks) -> Array:
-        for k, (word, value) in enumerate(zip(self._words, self._values, strict=True)):
-            where = partial(self._first, k)
-            if value is None:
-                raise TopSparkError(
-                    f"{where()} holds {word[:40]!r}, not a plain number. "
-                    "Mend it, or delete the row or the column."
-                )
-            marks.note(word, where)
-        return np.array(self._values, float)[self._codes]
-
-    def _first(self, k: int) -> str:
-        return self._where(int(np.argmax(self._codes == k)))
-
-    def _numeric(self) -> int:
-        return self._cells(
-            lambda word, value: (
-                value == value if value is not None else _DRESSED_NUMBER.fullmatch(word)
-            )
-        )
-
-    def _cells(self, test: Callable[[str, float | None], object]) -> int:
-        passes = [bool(test(*pair)) for pair in zip(self._words, self._values, strict=True)]
-        return int(self._counts[np.array(passes, bool)].sum())
+    def __init__(self, column: pd.Series) -> None:
+        self.codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        self.words = ["" if pd.isna(cell) else _word(cell) for cell in distinct]
+        self.numbers = [_NOT_DIGITS.get(word.lower(), as_number(word)) for word in self.words]
+        self.holds_truths = any(word.lower() in ("true", "false") for word in self.words)
+        names, filled, numeric = set(), 0, 0
+        for word, number, count in zip(
+            self.words, self.numbers, np.bincount(self.codes), strict=True
+        ):
+            if word.lower() not in EMPTY:
+                names.add(word)
+                filled += count
+                numeric += count * bool(number is not None or _DRESSED_NUMBER.fullmatch(word))
+        self.holds_numbers = 2 * numeric >= filled > 0
+        # Categories are a few words that recur and fill most of the column.
+        is_text = isinstance(column.dtype, pd.CategoricalDtype) or 5 * numeric <= 4 * filled
+        are_few = 2 <= len(names) <= min(_MOST_CATEGORIES, max(2, filled // 2))
+        are_categories = is_text and are_few and 2 * filled > len(column)
+        self.categories = tuple(sorted(names)) if are_categories else ()
 
 
 def _word(cell: object) -> str:

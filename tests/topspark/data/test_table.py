@@ -55,6 +55,8 @@ FORMS = {
     "saved pandas index": with_first_column("Unnamed: 0"),
     "id": with_first_column("ImageId"),
     "file names": with_first_column("file", "{}.png"),
+    "blank rows": CLEAN.replace("dog\n", "dog\n,,,\n\n , ,, \n"),
+    "spaces before quotes": CLEAN.replace(",cat", ', "cat"'),
     "title": "Pets, measured in 2024\n\n" + CLEAN,
     "all at once": ("\ufeffPets, 2024;;;\n;;;\n" + EUROPEAN + ";;;\n\n").replace("\n", "\r\n"),
 }
@@ -106,6 +108,7 @@ def test_labels_stay_as_typed_unless_all_are_whole_numbers(saved, cat, dog, clas
         (CLEAN + "1,x,1,cat\n", "line 12, column 'b' holds 'x'"),
         (CLEAN + "1,1,1,\n", "line 12 has no label"),
         (CLEAN + '1,1,1,"cat\n', "line 12.*quotation marks"),
+        (CLEAN.replace("cat", '"cat', 2), "line 2.*quotation marks"),
         (CLEAN + "7.5,6.25,3.75,Total\n", "line 12 is the total"),
         (EUROPEAN + "1.234;1;1;cat\n", "line 12, column 'a' holds '1.234', but"),
         ('a,b,label\n"1,234",1,x\n5,1,y\n', "'1,234', which may be decimals or thousands"),
