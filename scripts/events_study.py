@@ -13,7 +13,7 @@ import numpy as np
 from topspark import Compute, Model, Simulator, load_dataset, preset_parameters
 
 SEEDS = range(3)
-TIMESTEPS = (1, 2, 3, 5, 10, 30, 100)
+TIMESTEPS = (1, 3, 5, 10, 30)
 
 
 def trained(data, preset, **settings):
@@ -45,15 +45,15 @@ def heading(*cells):
 
 def main(recordings, data_folder=None):
     data = load_dataset(recordings)
-    default = list(trained(data, "tuned"))
-    heading("T", "input spikes", "trained at T", "trained at 10")
+    default = list(trained(data, "local"))
+    heading("T", "input spikes", "`local`", "`local`, trained at 10", "`tuned`")
     for steps in TIMESTEPS:
         spikes = data.test.spread(500).images.trains(steps).sum((1, 2)).mean()
-        own = accuracy(data, trained(data, "tuned", timesteps=steps))
-        row(steps, f"{spikes:,.0f}", own, accuracy(data, default, steps))
-    heading("preset", "accuracy")
-    for preset in ("local", "paper"):
-        row(f"`{preset}`", accuracy(data, trained(data, preset)))
+        local, tuned = (
+            accuracy(data, trained(data, p, timesteps=steps)) for p in ("local", "tuned")
+        )
+        row(steps, f"{spikes:,.0f}", local, accuracy(data, default, steps), tuned)
+    print("\nPreset paper:", accuracy(data, trained(data, "paper")))
 
     mnist = load_dataset("mnist", data_dir=data_folder and Path(data_folder))
     heading("preset", "first spikes")

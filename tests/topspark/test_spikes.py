@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -100,6 +102,22 @@ def test_what_does_not_fit_the_rows_is_refused(bars):
         cpu().load(networks)
 
 
+def test_the_page_s_example_runs():
+    page = (Path(__file__).parents[2] / "docs/spikes.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(example, {})
+
+
+def test_only_a_camera_s_events_default_to_patches(bars):
+    camera = from_arrays(*sweeping_bars(10, side=16))
+    frames = from_arrays(np.ones((10, 2, 16, 16)), np.arange(10) % 2, coding="spikes")
+    assert [bool(preset_parameters(d).patch) for d in (camera, bars, frames)] == [
+        True,
+        False,
+        False,
+    ]
+
+
 @pytest.mark.parametrize("preset", ["paper", "tuned"])
 def test_first_spikes_learn(preset):
     data = load_dataset()
@@ -120,7 +138,8 @@ def test_the_commands_take_n_mnist_s_folders(cli, tmp_path, monkeypatch):
         assert status == 0, error
         return out
 
-    small = "--neurons 10 --presentations 400 --duration 80"
+    small = "--preset tuned --neurons 10 --presentations 400 --duration 80"
+    small += " --set potentiation_halving=0"
     assert json.loads(run(f"train {small} --out m --json"))["accuracy"] == 1
     assert json.loads(run("infer m --timesteps 8 --json"))["accuracy"] == 1
     run("adapt m --learn --images 20")

@@ -71,7 +71,10 @@ data_location = together(
 data = together(_dataset, data_location)
 data_for_model = together(_dataset, _reading)  # A saved model has its coding and its shape.
 model = together(
-    click.option("--preset", type=click.Choice(PRESETS), help="Default: paper; tuned on a path."),
+    click.option(
+        "--preset", type=click.Choice(PRESETS),
+        help="Default: paper; tuned on a path; local on a camera's events.",
+    ),
     click.option("--neurons", metavar="N", help="Default: 400, or what suits the data."),
     click.option("--timesteps", metavar="T", help="Steps per image. Default: the preset's."),
     click.option("--presentations", metavar="N", help="Training length. Default: the preset's."),

@@ -12,7 +12,7 @@ from topspark.errors import TopSparkError
 from topspark.limits import MAX_NEURONS
 from topspark.model.local import field_shape, patches, picture_shape, receptive_fields
 from topspark.model.parameters import Parameters, checked_value
-from topspark.model.timed import require_suited_spacing, timed_values
+from topspark.model.timed import is_from_camera, require_suited_spacing, timed_values
 from topspark.names import PRESETS
 
 STDP2_POTENTIATION = 0.03
@@ -23,6 +23,8 @@ _SHAPING = ("neurons", "rule", "patch", "stride")
 
 
 def default_preset(dataset: Dataset) -> str:
+    if is_from_camera(dataset.info):
+        return "local"
     return "paper" if dataset.info.builtin else "tuned"
 
 

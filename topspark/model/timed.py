@@ -10,9 +10,15 @@ from topspark.model.local import patches, receptive_fields
 from topspark.model.parameters import Parameters
 
 _EVENT_STEPS, _PASSES = 10, 25
+_CAMERA_SIDE = 16
 _SAMPLED_VALUES, _SAMPLED_RECORDINGS = 2**26, 500
 # These inputs do not spike in proportion to T, as the paper's rescaling assumes.
 _SAME_AT_ANY_T = {"scaling": "direct", "theta_power": 0}
+
+
+def is_from_camera(data: DataInfo) -> bool:
+    """Whether they are events on a sensor that is large enough to cut into patches."""
+    return data.spikes and not data.steps and min((data.picture_shape or (0,))[:2]) >= _CAMERA_SIDE
 
 
 def timed_values(
