@@ -78,6 +78,8 @@ def test_back_ends_train_to_the_same_state(cli, tmp_path):
         *SMALL,
         "--presentations",
         40,
+        "--label-size",
+        200,
         "--json",
         "--backend",
     )

@@ -37,7 +37,7 @@ class TorchBackend(Backend):
         self.batch_size = batch_size
         self.timer: Timer = HostTimer()
         # One step of inference. The benchmark puts a compiled one here.
-        self.step: Callable[..., reference.Neurons] = inference_step
+        self.step: Callable[..., reference.Layer] = inference_step
 
     @takes_recordings
     def load(self, networks: Sequence[Network]) -> "TorchEngine":
@@ -46,12 +46,12 @@ class TorchBackend(Backend):
 
 def inference_step(
     p: Parameters,
-    neurons: reference.Neurons,
+    neurons: reference.Layer,
     inputs: tuple[Tensor, Tensor],
     step: Tensor,
     q: Tensor,
     thetas: Tensor,
-) -> reference.Neurons:
+) -> reference.Layer:
     return reference.step_neurons(p, neurons, reference.input_spikes(p, *inputs, step), q, thetas)
 
 
@@ -182,7 +182,7 @@ class TorchEngine:
 
 
 def _record(
-    trace: Trace, step: int, neurons: reference.Neurons, running: Tensor | None = None
+    trace: Trace, step: int, neurons: reference.Layer, running: Tensor | None = None
 ) -> None:
     if len(trace.winners):
         rows = slice(None) if running is None else running.cpu().numpy()

@@ -83,7 +83,7 @@ def synapses(p: Parameters, weights: Tensor, at_image_start: Tensor) -> Tensor:
     return torch.where(pruned, 0.0, q)
 
 
-class Neurons(NamedTuple):
+class Layer(NamedTuple):
     """All are (images, neurons)."""
 
     v: Tensor
@@ -91,12 +91,12 @@ class Neurons(NamedTuple):
     fired: Tensor
 
 
-def at_rest(p: Parameters, images: int, device: torch.device) -> Neurons:
+def at_rest(p: Parameters, images: int, device: torch.device) -> Layer:
     v = torch.full((images, p.neurons), p.v_rest, device=device)
-    return Neurons(v, torch.zeros_like(v, dtype=torch.int32), torch.zeros_like(v, dtype=torch.bool))
+    return Layer(v, torch.zeros_like(v, dtype=torch.int32), torch.zeros_like(v, dtype=torch.bool))
 
 
-def step_neurons(p: Parameters, old: Neurons, spikes: Tensor, q: Tensor, thetas: Tensor) -> Neurons:
+def step_neurons(p: Parameters, old: Layer, spikes: Tensor, q: Tensor, thetas: Tensor) -> Layer:
     leaked = (old.v - p.v_rest) * p.decays().membrane + p.v_rest
     driven = leaked + (spikes.to(q.dtype) @ q.T).float() * 2.0**-15
     inhibited = old.fired.any(1, keepdim=True) & ~old.fired
@@ -108,7 +108,7 @@ def step_neurons(p: Parameters, old: Neurons, spikes: Tensor, q: Tensor, thetas:
     # argmax returns the first of equal values.
     fired = crossed & (torch.arange(p.neurons, device=v.device) == margin.argmax(1, keepdim=True))
     refractory = torch.where(crossed, p.refractory, (old.refractory - 1).clamp(min=0))
-    return Neurons(torch.where(crossed, p.v_reset, v), refractory, fired)
+    return Layer(torch.where(crossed, p.v_reset, v), refractory, fired)
 
 
 class Synapses(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from topspark.backends.pytorch import TorchBackend, inference_step
-from topspark.backends.reference import Neurons
+from topspark.backends.reference import Layer
 
 _BATCH = {"cpu": 256, "cuda": 16_384}
 
@@ -23,10 +23,10 @@ class CompiledTorchBackend(TorchBackend):
             inference_step, mode="reduce-overhead", fullgraph=True, dynamic=False
         )
 
-        def step(*arguments: Any) -> Neurons:
+        def step(*arguments: Any) -> Layer:
             torch.compiler.cudagraph_mark_step_begin()
             with torch.no_grad():
                 # The next replay overwrites a graph's outputs, which are that replay's inputs.
-                return Neurons(*(part.clone() for part in compiled(*arguments)))
+                return Layer(*(part.clone() for part in compiled(*arguments)))
 
         self.step = step
