@@ -26,7 +26,7 @@ from topspark.errors import TopSparkError
 from topspark.model import Model
 from topspark.model.health import training_warnings
 from topspark.model.parameters import checked_name
-from topspark.model.presets import preset_parameters, preset_shape
+from topspark.model.presets import default_preset, preset_parameters, preset_shape
 from topspark.simulator import Simulator
 
 # `partial_fit` forgets class statistics over this many images per neuron, as neurons move on.
@@ -49,7 +49,7 @@ class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self,
         neurons: int | None = None,
         *,
-        preset: str = "tuned",
+        preset: str | None = None,
         timesteps: int | None = None,
         presentations: int | None = None,
         rule: str = "stdp1",
@@ -148,7 +148,9 @@ class TopSparkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             X, y, hold_out=False, coding=coding, invert=self.invert, classes=classes
         )
         # The preset would fit the size and the fall of the learning rate to this one batch.
-        neurons = preset_shape(dataset.info, self.preset, self._settings()).neurons
+        neurons = preset_shape(
+            dataset.info, self.preset or default_preset(dataset), self._settings()
+        ).neurons
         halving = _MEMORY_PER_NEURON * neurons
         simulator = self._untrained(dataset, neurons=neurons, potentiation_halving=halving)
         self._learn(simulator, dataset.train)

@@ -1,11 +1,13 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from topspark.kernels.cache import Entry, _digest
 
+SUPPORT = str(Path(__file__).parents[1] / "support")
 SCRIPT = """
 from topspark.kernels.cpu.compiler import kernel
 def make(step):
@@ -53,3 +55,19 @@ def test_unused_entries_go_and_an_unwritable_cache_is_no_error(tmp_path, monkeyp
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(new.path))
     Entry((), "new").write(b"code")
     assert Entry((), "new").read() is None
+
+
+def test_forms_of_the_cpu_kernel_that_were_compiled_apart_keep_their_own_code():
+    script = """
+from cases import make_case
+from topspark import Compute
+for spacing in input().split():
+    case = make_case(9, 12, 4, timesteps=9, spacing=spacing)
+    print(Compute("cpu").open().load(case.networks).infer(case.images, None).spikes)
+"""
+
+    def run(spacings):
+        command = [sys.executable, "-c", f"import sys; sys.path.append({SUPPORT!r}){script}"]
+        return subprocess.check_output(command, text=True, input=spacings)
+
+    assert run("random") + run("given") == run("random given")
