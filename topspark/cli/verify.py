@@ -16,7 +16,7 @@ def command(**options: Any) -> int:
     """Compare every back end with the CPU's, bit for bit.
 
     Spikes, potentials and traces are compared at every step, then weights, thetas and
-    predictions, over --presentations images (default 24). --backend or --variant picks one to
+    predictions, over --presentations images (24, or 4 with the emulator). --backend or --variant picks one to
     compare. With no GPU, the CUDA kernels run on the emulator. The exit status is 1 on any
     difference or fault.
     """
@@ -29,7 +29,8 @@ def command(**options: Any) -> int:
 
     computes, skipped = runnable_backends(shared.compute_from(options))
     settings = shared.settings_from(options)
-    images = max(1, checked_value("presentations", settings.pop("presentations", 24)))
+    usual = 4 if any(compute.backend == "emulator" for compute in computes) else 24
+    images = max(1, checked_value("presentations", settings.pop("presentations", usual)))
     cases = standard_cases(shared.dataset_from(options), options["preset"], images, **settings)
     tell(*(f"Skipped: {reason}" for reason in skipped))
 

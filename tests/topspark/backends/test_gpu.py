@@ -101,7 +101,7 @@ def test_auto_takes_the_faster_and_counts_a_cold_start(driver, monkeypatch, tmp_
     assert choice(cpu=60, cuda=90) == ("cpu", compute._IDLE)
     assert choice(cpu=10, cuda=1) == ("cuda", "")  # The kernels are compiled by now.
     assert choice(cpu=1, cuda=0.1) == ("cpu", compute._IDLE)
-    assert choice(SimpleNamespace(on="a GPU")) == ("cuda", "")
+    assert choice(SimpleNamespace(__cuda_array_interface__={})) == ("cuda", "")
     assert "goes on with the CPU" in choice(cpu=60)[1]  # The trial on the card raises.
     assert "--backend cuda times and meters it" in compute._IDLE
 
