@@ -113,5 +113,7 @@ def access(
             return RACE, (rival & (WRITTEN_BY_HOST - 1)) >> _PC_SHIFT
         if reads and not (written or allocation.initialised):
             return UNINITIALISED, 0
+        if atomic and not written & _ATOMIC and written > read:
+            stamps[2 * cell + 1] = written  # Others' atomic operations can still race with it.
         stamps[2 * cell + (not writes)] = _merged(written if writes else read, stamp, clock)
     return 0, allocation.data + at

@@ -35,6 +35,7 @@ def only(thread, code):
         ("race", WRITE + "bar.sync 0;" + only(63, READ_FIRST) + WRITE),
         ("race", WRITE + "bar.sync 0;" + only(1, READ_FIRST) + only(0, READ_FIRST) + WRITE),
         ("race", WRITE + "bar.sync 0; red.shared.add.u32 [cells], 1;" + only(63, READ_FIRST)),
+        ("race", WRITE + WARP_BARRIER + "red.shared.add.u32 [cells], 1;"),
         ("barrier that not all", only(5, "ret;") + "bar.sync 0;"),
         ("barrier that not all", only(5, "bra B;") + "bar.sync 0; ret; B: bar.sync 0;"),
         ("warp operation", only(5, "bra B;") + WARP_BARRIER + "B: bar.sync 0;"),
