@@ -12,7 +12,7 @@ from topspark.backends.devices import Device
 from topspark.backends.gpu import Gpu
 from topspark.backends.ladder import RUNGS
 from topspark.backends.launch import Launch
-from topspark.backends.passes import Pass, Tuning
+from topspark.backends.passes import MAX_GRID_LANES, Pass, Tuning
 from topspark.backends.protocol import NO_TRACE, Backend, Responses, Trace
 from topspark.data.arrays import Array, to_host
 from topspark.errors import TopSparkError
@@ -63,6 +63,12 @@ class CudaEngine:
         self._hosted, self._groups = list(networks), networks[0].group_count
         groups = [group for network in networks for group in network.groups()]
         count, (neurons, inputs) = len(groups), groups[0].weights.shape
+        if count > MAX_GRID_LANES:
+            raise TopSparkError(
+                f"A GPU takes at most {MAX_GRID_LANES:,} groups of neurons at once, not {count:,}. "
+                "Use a larger stride, or --backend cpu."
+            )
+        self._kept: dict[str, Any] = {}
         floats, integers = zip(*(packed_constants(g.parameters) for g in groups), strict=True)
         with self._device.working():
             needed, free = 6 * count * neurons * inputs, self._device.free_bytes()
@@ -94,6 +100,7 @@ class CudaEngine:
         self, images: Array, orders: Array, first_presentation: int, trace: Trace = NO_TRACE
     ) -> None:
         groups = self._groups
+        self._kept.clear()
         with self._device.working():
             # Networks share the images, so a set that fits goes up once however many learn.
             row_bytes = self._row_bytes(images)
@@ -126,6 +133,7 @@ class CudaEngine:
 
     def retune(self, parameters: Parameters, thetas: Array) -> None:
         self._hosted[0] = self._hosted[0]._replace(parameters=parameters, thetas=thetas)
+        self._kept.clear()
         groups = self._hosted[0].groups()
         rows = zip(*((*packed_constants(g.parameters), g.thetas) for g in groups), strict=True)
         targets = (self._networks.floats, self._networks.integers, self._networks.thetas)
@@ -213,7 +221,7 @@ class CudaEngine:
         (rule,) = {n.parameters.learning_rule() for n in running} if learning else [learning_rule()]
         where = (self._device, backend.timer, backend.tuning)
         RUNGS[backend.variant](
-            Pass(*where, learning, rule, timesteps, self._networks, work, answers)
+            Pass(*where, learning, rule, timesteps, self._networks, work, answers, self._kept)
         )
 
     def _row_bytes(self, images: Array) -> int:

@@ -10,7 +10,7 @@ from topspark.kernels.cuda.persistent import SHARED_BYTES
 from topspark.kernels.formulas import LearningRule
 from topspark.profiling.timer import Timer
 
-_MAX_GRID_LANES = 65_535
+MAX_GRID_LANES = 65_535
 _BLOCKS_PER_MULTIPROCESSOR = 32
 
 
@@ -33,6 +33,7 @@ class Pass(NamedTuple):
     networks: Networks
     work: Work
     answers: Any  # In inference, int32 (images, 3). With one group, it is the tally's own.
+    kept: dict[str, Any]  # What a variant has worked out from the networks, until they change.
 
     @property
     def items(self) -> int:
@@ -51,7 +52,7 @@ class Pass(NamedTuple):
         wanted = groups * self.tuning.lanes if self.tuning.lanes else filling
         if bytes_each:
             wanted = min(wanted, self.device.free_bytes() // 2 // bytes_each)
-        return groups * max(1, min(wanted, self.items, _MAX_GRID_LANES) // groups)
+        return groups * max(1, min(wanted, self.items, MAX_GRID_LANES) // groups)
 
     def launch(self, launch: Launch) -> None:
         """With no images, only compile."""

@@ -8,6 +8,7 @@ from topspark.kernels.cuda.layout import ROW_MULTIPLE
 from topspark.kernels.cuda.warp.ahead import Batch, ahead_kernel
 from topspark.kernels.cuda.warp.infer import infer_kernel
 from topspark.kernels.cuda.warp.inputs import SHARED_BYTES_PER_INPUT
+from topspark.kernels.cuda.warp.sleep import SURVIVOR_BYTES, Bounds, find_bounds
 from topspark.kernels.cuda.warp.train import STEPS_PREFETCHED, Scratch, train_kernel
 
 # The neurons that a thread may own in the serial kernel, each with the largest block that then
@@ -16,15 +17,15 @@ _TRAINING_BLOCKS = {4: 512, 8: 832, 16: 512}
 _MOST_OWNED = 16
 _FEWEST_SLOTS, _SLOT_MULTIPLE = 256, 64  # Near sizes share a compiled kernel.
 # A longer batch needs fewer launches, and has more sums to mend whenever a neuron learns.
-_BATCH_MOMENTS, _CROWDED_BATCH_MOMENTS = 512, 128
-_FEWEST_STEPS_PER_BLOCK = 4
+_BATCH_MOMENTS, _CROWDED_BATCH_MOMENTS = 256, 128
+_MOST_BATCH_BYTES = 2**32  # For a network, so that 32 bits index its sums.
 
 
 def fits(run: Pass) -> bool:
     _, neurons, inputs = run.networks.weights.shape
     if (
         neurons > _MOST_OWNED * run.device.max_threads
-        or _slots(inputs) * SHARED_BYTES_PER_INPUT > run.tuning.shared_bytes
+        or _slots(inputs) * SHARED_BYTES_PER_INPUT + SURVIVOR_BYTES > run.tuning.shared_bytes
     ):
         return False
     # Sums can be formed ahead only if most neurons' weights stay as they are.
@@ -33,17 +34,17 @@ def fits(run: Pass) -> bool:
 
 def infer(run: Pass) -> None:
     owned, threads, slots = _summing_block(run)
-    grid = (1, run.lanes(0))
-    run.launch(Launch(infer_kernel(owned, slots), grid, threads, (run.networks, run.work)))
+    arguments = (run.networks, run.work, _bounds(run))
+    run.launch(Launch(infer_kernel(owned, slots), (1, run.lanes(0)), threads, arguments))
     run.decide()
 
 
 def train(run: Pass) -> None:
     (networks, neurons, inputs), device, xp = run.networks.weights.shape, run.device, run.device.xp
-    images, steps = _batch_images(run), run.timesteps
+    images, steps = max(1, _batch_images(run)), run.timesteps
     # Cut each image's steps among blocks until the card is full.
     parts = max(1, 2 * device.multiprocessors // (networks * images))
-    steps_per_block = max(_FEWEST_STEPS_PER_BLOCK, -(-steps // parts))
+    steps_per_block = -(-steps // parts)
     batch = Batch(
         np.uint32(images),
         np.uint32(steps),
@@ -66,9 +67,11 @@ def train(run: Pass) -> None:
     grid = (images * -(-steps // steps_per_block), networks)
     launches = [Launch(ahead_kernel(owned, slots), grid, threads, arguments, first)]
     owned, bound = next((k, most) for k, most in _TRAINING_BLOCKS.items() if k * most >= neurons)
-    # With the card to spare, further threads share out the work on the inputs.
-    spare = 0 if _is_crowded(run) else min(inputs, _BATCH_MOMENTS)
-    threads = max(_round_up(-(-neurons // owned), device.warp), run.threads(max(spare, 1)))
+    threads = _round_up(-(-neurons // owned), device.warp)
+    if _is_crowded(run):
+        threads = max(threads, run.threads(1))
+    else:  # Further threads share out the work on the inputs, and one warp has no neurons to mind.
+        threads = max(min(threads + device.warp, bound), run.threads(inputs))
     kernel = train_kernel(owned, bound, slots, run.rule)
     launches.append(Launch(kernel, (1, networks), threads, (*arguments, scratch), first))
 
@@ -77,6 +80,23 @@ def train(run: Pass) -> None:
         for name, start in starts:
             with run.timer.span(name):
                 start(np.uint32(first_item))
+
+
+def _bounds(run: Pass) -> Bounds:
+    if "bounds" in run.kept:
+        return run.kept["bounds"]
+    groups, inputs, xp = int(run.work.groups), run.networks.weights.shape[2], run.device.xp
+    bounds = Bounds(
+        xp.empty((groups, inputs), np.uint16),
+        xp.empty((groups, 2), np.float32),
+        xp.empty(groups, np.int64),
+    )
+    threads = run.device.warp
+    grid = (inputs // threads + 1, groups)
+    run.launch(Launch(find_bounds, grid, threads, (run.networks, bounds)))
+    if run.items:  # Or else it was only compiled.
+        run.kept["bounds"] = bounds
+    return bounds
 
 
 def _summing_block(run: Pass) -> tuple[int, int, int]:
@@ -100,7 +120,8 @@ def _batch_images(run: Pass) -> int:
     image_bytes = (
         networks * run.timesteps * (4 * _round_up(neurons, ROW_MULTIPLE) + 2 * inputs + 16)
     )
-    return min(wanted, max(1, run.items), run.device.free_bytes() // 2 // image_bytes)
+    room = min(run.device.free_bytes() // 2, networks * _MOST_BATCH_BYTES)
+    return min(wanted, max(1, run.items), room // image_bytes)
 
 
 def _slots(inputs: int) -> int:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
-from ...arithmetic import Array, Int
+from ...arithmetic import Array, Float, Int
 from ...constants import EVEN, RANDOM, Constants
 from ...encoding import even_spike, image_gain, random_spike
 from ...hashing import multiply_add, pixel_key, presentation_stream
@@ -14,10 +14,19 @@ from ...neuron import charge_of
 from ..compiler import counted_as, stage
 from ..inputs import phase_and_limit, spikes_now
 from ..layout import first_owned, next_owned, row_length
-from .primitives import add_halves, float_less, halves, load_four, load_row, load_two, pinned_shared
+from .primitives import (
+    add_halves,
+    float_less,
+    halves,
+    load_four,
+    load_row,
+    load_strided,
+    load_two,
+    pinned_shared,
+)
 
 # Words of `counts`. Steps take turns at four, which say where their spike lists end.
-_LIT, _SQUARES, _KEY, _COUNT_WORDS = 4, 5, 6, 7
+_LIT, _SQUARES, _KEY, SURVIVORS, _COUNT_WORDS = range(4, 9)
 KEY_FROM_IMAGE = -1
 SHARED_BYTES_PER_INPUT = 14
 _LOW_HALF, _HIGH_HALF = 0x001, 0x100
@@ -162,6 +171,25 @@ def sum_rows(s: Inputs, step: Int, words: Array, width: Int, column: Int, charge
     else:
         for k in range(len(charges)):
             charges[k] = charge_of(drives[k])
+
+
+@counted_as("synapses")
+def sum_column(spikes: Array, start: Int, end: Int, column: Array, stride: Int) -> Float:
+    """One neuron's charge from `spikes[start:end]`, where `start` is a multiple of four."""
+    at, fours_end = np.uint32(start), np.uint32(end ^ (end & 3))
+    # The leftovers are asked for first and added last, so that nothing waits for them.
+    odd = second = third = np.uint16(0)
+    if end & 1:
+        odd = load_strided(column, spikes[np.uint32(end - 1)], stride)
+    if end & 2:
+        i, j = load_two(spikes, fours_end, 0)
+        second, third = load_strided(column, i, stride), load_strided(column, j, stride)
+    drive = np.uint32(0)
+    while at < fours_end:
+        for i in load_four(spikes, at, 0):
+            drive = np.uint32(drive + load_strided(column, i, stride))
+        at = np.uint32(at + 4)
+    return charge_of(np.uint32(drive + odd + second + third))
 
 
 @cache

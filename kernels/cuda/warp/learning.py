@@ -11,26 +11,28 @@ import numpy as np
 from numba import cuda
 
 from ...arithmetic import ONE, ZERO, Array, Float, Int
-from ...constants import Constants
+from ...constants import Constants, unpack
 from ...hashing import multiply_add
 from ...neuron import charge_of
-from ...plasticity import norm_factor, norm_term, normalised
+from ...plasticity import is_coarse, norm_factor, norm_term, normalised, quantised
 from ..compiler import counted_as, stage
 from ..layout import Updates, first_owned, next_owned, row_length
 from ..synapses import LOW_BITS, copy_to_synapses, grades_of, synapse
-from .primitives import LANES, held, lane, load_four, pinned, warp_barrier, warp_of, warp_sum
+from .inputs import sum_column
+from .primitives import LANES, held, lane, pinned, shifted_down, warp_barrier, warp_of, warp_sum
 
 WINDOW = 32
 # Words of `counts`, after one for each step's sum.
-_ACTIVE, _NORM_LOW, _NORM_HIGH, COUNT_WORDS = range(WINDOW, WINDOW + 4)
+_ACTIVE, _CHANGED, _NORM_LOW, _NORM_HIGH, COUNT_WORDS = range(WINDOW, WINDOW + 5)
 # A window's first step is a mask's highest bit, which one instruction finds.
-_EVERY_STEP = np.uint32(2**WINDOW - 1)
+_FIRST_STEP, _EVERY_STEP = np.uint32(2 ** (WINDOW - 1)), np.uint32(2**WINDOW - 1)
 
 
 class Learning(NamedTuple):
     """One network's, as its block sees it."""
 
     c: Constants
+    packed: tuple[Array, Array]  # Every network's constants.
     updates: Updates
     weights: Array
     synapses: Array
@@ -61,6 +63,13 @@ class Window(NamedTuple):
 
 
 @stage
+def reloaded(m: Learning) -> Constants:
+    """The constants, for code that seldom runs. Those that it alone uses then hold no registers."""
+    k = held(np.uint32(cuda.blockIdx.y))
+    return unpack(m.packed[0][k], m.packed[1][k])
+
+
+@stage
 def clear(m: Learning) -> None:
     k = first_owned()
     while k < np.uint32(max(len(m.masks), COUNT_WORDS)):
@@ -73,39 +82,30 @@ def clear(m: Learning) -> None:
 
 @stage
 def _bit(place: Int) -> np.uint32:
-    return np.uint32(1 << np.uint32(place ^ (WINDOW - 1)))
+    return shifted_down(_FIRST_STEP, place)
 
 
 @counted_as("synapses")
-def _mend_sums(m: Learning, window: Window, changed: np.uint32) -> None:
+def _mend_sums(m: Learning, window: Window) -> None:
     """Form anew the sums of neurons that earlier images changed: a warp each, and a lane a step."""
     k, length = warp_of(cuda.threadIdx.x), row_length(len(m.weights))
-    while k < changed:
+    while k < m.counts[_CHANGED]:
         n, step = np.uint32(m.changed[k]), lane()
         column = pinned(m.synapses[n:])
         while np.int32(step) < window.steps:
             moment = np.uint32(window.first_moment + step)
             listed, total = pinned(m.spikes[moment]), m.spike_totals[moment]
-            at, drive = np.uint32(0), np.int32(0)
-            while np.uint32(at + 4) <= total:
-                for i in load_four(listed, at, 0):
-                    drive = np.int32(drive + column[np.uint64(i) * length])
-                at = np.uint32(at + 4)
-            while at < total:
-                drive, at = (
-                    np.int32(drive + column[np.uint64(listed[at]) * length]),
-                    np.uint32(at + 1),
-                )
-            m.charges[multiply_add(moment, length, n)] = charge_of(drive)
+            charge = sum_column(listed, 0, total, column, length)
+            m.charges[multiply_add(moment, length, n)] = charge
             step = np.uint32(step + LANES)
         k = np.uint32(k + warp_of(cuda.blockDim.x))
 
 
 @counted_as("begin")
-def open_window(m: Learning, window: Window, changed: np.uint32) -> np.uint32:
+def open_window(m: Learning, window: Window) -> np.uint32:
     """Make the masks, and return the number of active inputs."""
     cuda.syncthreads()
-    _mend_sums(m, window, changed)
+    _mend_sums(m, window)
     step = warp_of(cuda.threadIdx.x)
     while np.int32(step) < window.steps:
         moment = np.uint32(window.first_moment + step)
@@ -133,8 +133,13 @@ def _latest(window: Window, bits: np.uint32) -> np.int32:
 
 
 @stage
-def pre_trace(m: Learning, window: Window, i: Int, step: Int) -> Float:
-    so_far = np.uint32(m.masks[i] & ~np.uint32(_bit(step - window.first_step) - 1))
+def steps_after(window: Window, step: Int) -> np.uint32:
+    return held(np.uint32(_bit(np.uint32(step - window.first_step)) - 1))
+
+
+@stage
+def pre_trace(m: Learning, window: Window, i: Int, step: Int, so_far: np.uint32) -> Float:
+    """`so_far` holds the input's spikes in this window, up to and with this step's."""
     until = np.int32(_latest(window, so_far) + 1) if so_far else np.int32(m.spiked_until[i])
     return m.decays[np.uint32(step + 1 - until)] if until else ZERO
 
@@ -144,16 +149,18 @@ def _follow(
     m: Learning, window: Window, w: Float, bits: np.uint32, learned_until: Int,
     summing: bool, grades: tuple[Int, Int],
 ) -> Float:  # fmt: skip
-    """Take a weight through these spikes of its input, and perhaps add it to those steps' sums."""
+    """Take a weight through these spikes of its input: for those steps' sums, or for its value."""
     since_learning = held(window.first_step + 1 - learned_until)
     while bits:
         bit = np.uint32(cuda.clz(bits))
+        bits = np.uint32(bits ^ _bit(bit))
         if summing:
             cuda.atomic.add(m.counts, bit, np.uint32(synapse(m.c, w, grades)))
+            if not bits:
+                break
         if m.c.learns_on_pre:
             post = m.decays[multiply_add(since_learning, 1, bit)]
             w = m.updates.on_pre(m.c, w, ONE, post, window.rate)
-        bits = np.uint32(bits ^ _bit(bit))
     return w
 
 
@@ -176,8 +183,8 @@ def potentiate(
 ) -> np.uint32:
     """Neuron `n` learns in this step. Return the number of learners."""
     own, until, grades = pinned(m.weights[n]), m.learned_until[n], grades_of(m.c, m.grades, n)
-    now = _bit(step - window.first_step)
-    later = np.uint32(now - 1)
+    later = steps_after(window, step)
+    now = np.uint32(later + 1)
     due = np.uint32(_from_step(window, until) & ~later & ~now if until else 0)
     slot, every = first_owned(), m.updates.every_input
     while slot < np.uint32(len(own) if every else active):
@@ -187,7 +194,8 @@ def potentiate(
             w = _follow(m, window, w, np.uint32(mask & due), until, False, grades)
             if mask & now:
                 w = m.updates.on_pre(m.c, w, ONE, ONE, window.rate)
-        own[i] = w = m.updates.on_post(m.c, w, pre_trace(m, window, i, step), ONE, rate)
+        pre = pre_trace(m, window, i, step, np.uint32(mask & ~later))
+        own[i] = w = m.updates.on_post(m.c, w, pre, ONE, rate)
         _follow(m, window, w, np.uint32(mask & later), step + 1, True, grades)
         slot = next_owned(slot)
     _hand_over_sums(m, window, n, step + 1)
@@ -199,29 +207,39 @@ def potentiate(
 
 
 @counted_as("learning")
-def follow_learners(m: Learning, window: Window, active: Int, listed: Int, opening: bool) -> None:
-    """As a window opens, form their sums. As it closes, apply the updates that are still due."""
+def sum_for_learners(m: Learning, window: Window, active: Int, listed: Int) -> None:
+    """As a window opens, form the sums of the neurons that learned in earlier ones."""
     k = np.uint32(0)
     while k < listed:
         n, k = np.uint32(m.learners[k]), np.uint32(k + 1)
         own, until, grades = pinned(m.weights[n]), m.learned_until[n], grades_of(m.c, m.grades, n)
-        slot, due = first_owned(), _from_step(window, until)
+        slot = first_owned()
         while slot < active:
-            i = m.active[slot]
-            w = _follow(m, window, own[i], np.uint32(m.masks[i] & due), until, opening, grades)
-            if not opening:
-                own[i] = w
-            slot = next_owned(slot)
-        if opening:
-            _hand_over_sums(m, window, n, window.first_step)
-            cuda.syncthreads()
+            i, slot = m.active[slot], next_owned(slot)
+            _follow(m, window, own[i], m.masks[i], until, True, grades)
+        _hand_over_sums(m, window, n, window.first_step)
+        cuda.syncthreads()
+
+
+@stage
+def _apply_due_updates(m: Learning, window: Window, active: Int, listed: Int) -> None:
+    """A thread takes a learner and an input, so that all learners go at once."""
+    pair, no_grades = first_owned(), (np.int32(0), np.int32(0))
+    while pair < multiply_add(listed, active, 0):
+        k = np.uint32(pair // active)
+        n, i = m.learners[k], m.active[np.uint32(pair - k * active)]
+        until, pair = m.learned_until[n], next_owned(pair)
+        due = np.uint32(m.masks[i] & _from_step(window, until))
+        if due:
+            m.weights[n, i] = _follow(m, window, m.weights[n, i], due, until, False, no_grades)
 
 
 @counted_as("learning")
 def close_window(m: Learning, window: Window, active: Int, listed: Int, is_last: bool) -> None:
     cuda.syncthreads()
     if m.c.learns_on_pre:
-        follow_learners(m, window, active, listed, False)
+        _apply_due_updates(m, window, active, listed)
+        cuda.syncthreads()
     slot = first_owned()
     while slot < active:
         i = m.active[slot]
@@ -235,31 +253,46 @@ def close_window(m: Learning, window: Window, active: Int, listed: Int, is_last:
 
 
 @stage
-def _norm_factor(m: Learning, own: Array) -> Float:
+def _norm_factor(m: Learning, c: Constants, own: Array) -> Float:
     part, i = np.int64(0), first_owned()
     while i < np.uint32(len(own)):
-        part, i = part + norm_term(m.c, own[i]), next_owned(i)
+        part, i = part + norm_term(c, own[i]), next_owned(i)
     low, high = warp_sum(part & (2**LOW_BITS - 1)), warp_sum(part >> LOW_BITS)
     if lane() == 0:
         cuda.atomic.add(m.counts, _NORM_LOW, low)
         cuda.atomic.add(m.counts, _NORM_HIGH, high)
     cuda.syncthreads()
-    return norm_factor(m.c, (np.int64(m.counts[_NORM_HIGH]) << LOW_BITS) + m.counts[_NORM_LOW])
+    return norm_factor(c, (np.int64(m.counts[_NORM_HIGH]) << LOW_BITS) + m.counts[_NORM_LOW])
+
+
+@stage
+def _normalise(m: Learning, c: Constants, n: np.uint32) -> None:
+    """Write its synapses too, as they are if they keep all their bits."""
+    own, column, length = pinned(m.weights[n]), pinned(m.synapses[n:]), row_length(len(m.weights))
+    factor, i = _norm_factor(m, c, own), first_owned()
+    while i < np.uint32(len(own)):
+        own[i] = w = normalised(own[i], factor)
+        column[multiply_add(i, length, 0)], i = quantised(w), next_owned(i)
+    cuda.syncthreads()
+    if cuda.threadIdx.x == 0:
+        m.counts[_NORM_LOW], m.counts[_NORM_HIGH] = 0, 0
+    cuda.syncthreads()
 
 
 @counted_as("normalise")
-def finish_learner(m: Learning, n: np.uint32, batch: np.uint32, changed: np.uint32) -> np.uint32:
-    """Scale it back to its norm, and write its synapses. Return the number of changed neurons."""
-    cuda.syncthreads()
-    own, is_new = pinned(m.weights[n]), m.changed_in[n] != batch
-    if m.c.normalising:
-        factor, i = _norm_factor(m, own), first_owned()
-        while i < np.uint32(len(own)):
-            own[i], i = normalised(own[i], factor), next_owned(i)
-    copy_to_synapses(m.c, m.weights, m.grades, m.synapses, n)
-    cuda.syncthreads()
-    if cuda.threadIdx.x == 0:
-        m.counts[_NORM_LOW], m.counts[_NORM_HIGH], m.learned_until[n] = 0, 0, 0
-        if is_new:
-            m.changed[changed], m.changed_in[n] = n, batch
-    return np.uint32(changed + is_new)
+def finish_learners(m: Learning, listed: Int, batch: np.uint32) -> None:
+    """Scale each back to its norm, write its synapses, and list it as changed."""
+    c, k = reloaded(m), np.uint32(0)
+    while c.normalising and k < listed:
+        _normalise(m, c, np.uint32(m.learners[k]))
+        k = np.uint32(k + 1)
+    k = np.uint32(0)
+    while (is_coarse(c) or not c.normalising) and k < listed:
+        copy_to_synapses(reloaded(m), m.weights, m.grades, m.synapses, np.uint32(m.learners[k]))
+        k = np.uint32(k + 1)
+    k = first_owned()
+    while k < listed:
+        n, k = np.uint32(m.learners[k]), next_owned(k)
+        m.learned_until[n] = 0
+        if m.changed_in[n] != batch:
+            m.changed[cuda.atomic.add(m.counts, _CHANGED, 1)], m.changed_in[n] = n, batch

@@ -13,7 +13,7 @@ from ...buffers import Recording
 from ...constants import Constants
 from ...neuron import ballot, charged, firing_threshold
 from ..compiler import counted_as, stage
-from .primitives import lane, warp_any, warp_max
+from .primitives import held, lane, warp_any, warp_max
 
 LONG_AGO = -(2**20)
 _NEVER = np.float32(np.inf)
@@ -66,8 +66,9 @@ def integrate_all(
 
 @stage
 def _cast_ballots(
-    c: Constants, own: Neurons, crossed: bool, step: Int, spike_counts: Array, best_ballot: Array
-) -> None:
+    c: Constants, own: Neurons, crossed: bool, step: Int, counting: bool, spike_counts: Array,
+    best_ballot: Array,
+) -> None:  # fmt: skip
     """Reset the neurons that crossed, and put the warp's best ballot to the block."""
     v, margin, best = own.potentials, np.float32(-1), np.int32(0)
     for k in range(len(v)):
@@ -78,7 +79,7 @@ def _cast_ballots(
             v[k], own.deaf_until[k] = c.reset, step + c.refractory
     key, n = np.int64(0), np.uint32(own.first + best)
     if crossed:
-        so_far = spike_counts[n] if len(spike_counts) else np.uint16(0)
+        so_far = spike_counts[n] if counting else np.uint16(0)
         key = ballot(margin, ZERO, n, so_far)
     high = warp_max(key >> 32)
     low = warp_max(key & 0xFFFFFFFF if np.uint32(key >> 32) == high else 0)
@@ -88,14 +89,14 @@ def _cast_ballots(
 
 @counted_as("election")
 def elect(
-    c: Constants, own: Neurons, crossed: bool, step: Int, spike_counts: Array, ballots: Array,
-    election: Int,
+    c: Constants, own: Neurons, crossed: bool, step: Int, counting: bool, spike_counts: Array,
+    ballots: Array, election: Int,
 ) -> np.int64:  # fmt: skip
     """The block's best ballot. Elections take turns at two places, and each clears the other's."""
     place = np.uint32(election & 1)
     if warp_any(crossed):
-        _cast_ballots(c, own, crossed, step, spike_counts, ballots[place:])
-    if cuda.threadIdx.x == 0:
+        _cast_ballots(c, own, crossed, step, counting, spike_counts, ballots[place:])
+    if np.uint32(cuda.threadIdx.x + 1) == np.uint32(cuda.blockDim.x):  # Its warp is least busy.
         ballots[np.uint32(place ^ 1)] = 0
     cuda.syncthreads()
     return ballots[place]
@@ -114,6 +115,7 @@ def record_step(
     if cuda.threadIdx.x == 0 and last_spike == step:
         record.winners[row, step] = winner
     if len(record.potentials):
+        kept = record.potentials[row, step][held(own.first) :]
         for k in range(len(own.potentials)):
-            if own.first + k < record.potentials.shape[2]:
-                record.potentials[row, step, own.first + k] = own.potentials[k]
+            if k < len(kept):
+                kept[k] = own.potentials[k]

@@ -69,7 +69,7 @@ def _held(_: Any, value: Any) -> Any:
 
 @_on_a_gpu(_held)
 def held(value: Int) -> np.uint32:
-    """The same for a number that a loop uses at every turn."""
+    """The same number, worked out here: not again at each use, and not ahead of a loop."""
     return np.uint32(value)
 
 
@@ -111,21 +111,20 @@ load_two, load_four = _vector_load(2), _vector_load(4)
 
 
 def _row(context: Any, builder: Any, kind: Any, *where: Any) -> Any:
-    """A pointer to a word of a row, in one instruction where Numba takes up to six."""
+    """A pointer to an element of a row, in one instruction where Numba takes up to six."""
     array, column, row, width, space = where
-    words = _I32.as_pointer(space)
-    data = builder.bitcast(
-        context.make_array(kind)(context, builder, array).data, _I32.as_pointer()
-    )
-    start = builder.addrspacecast(builder.gep(data, [builder.zext(column, _I64)]), words)
-    terms = (row, builder.mul(width, _I32(4)), builder.ptrtoint(start, _I64))
+    data = context.make_array(kind)(context, builder, array).data
+    pointer, size = data.type.pointee.as_pointer(space), _I32(kind.dtype.bitwidth // 8)
+    start = builder.addrspacecast(builder.gep(data, [builder.zext(column, _I64)]), pointer)
+    terms = (row, builder.mul(width, size), builder.ptrtoint(start, _I64))
     address = _assembly(builder, "mad.wide.u32 $0, $1, $2, $3;", "=l,r,r,l", *terms, pure=True)
-    return builder.inttoptr(address, words)
+    return builder.inttoptr(address, pointer)
 
 
 def _halves(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        words = _row(context, builder, array, args[0], _I32(0), args[1], _I32(2), _SHARED)
+        element = _row(context, builder, array, args[0], _I32(0), args[1], _I32(1), _SHARED)
+        words = builder.bitcast(element, _I32.as_pointer(_SHARED))
         return _loaded(context, builder, signature.return_type, words, _I64(0))
 
     return types.UniTuple(types.uint32, 2)(array, types.uint32), generate
@@ -150,6 +149,32 @@ def _load_row(_: Any, array: Any, column: Any, row: Any, width: Any, offset: Any
 def load_row(words: Array, column: Int, row: Int, width: Int, offset: int) -> tuple[Any, ...]:
     """Four words of a row in global memory."""
     return load_four(words, int(row) * int(width) + column, offset)
+
+
+def _load_strided(_: Any, array: Any, index: Any, stride: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_row(context, builder, array, args[0], _I32(0), *args[1:], _GLOBAL))
+
+    return array.dtype(array, types.uint32, types.uint32), generate
+
+
+@_on_a_gpu(_load_strided)
+def load_strided(array: Array, index: Int, stride: Int) -> Any:
+    """From global memory."""
+    return array[int(index) * int(stride)]
+
+
+def _shifted_down(_: Any, word: Any, places: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.lshr(*args)
+
+    return types.uint32(types.uint32, types.uint32), generate
+
+
+@_on_a_gpu(_shifted_down)
+def shifted_down(word: Int, places: Int) -> np.uint32:
+    """By up to 31 places. Numba would shift 64 bits."""
+    return np.uint32(int(word) >> int(places))
 
 
 def _store_four(_: Any, array: Any, index: Any, offset: Any, values: Any) -> Any:

@@ -24,7 +24,7 @@ from ..compiler import counted_as, kernel, stage
 from ..layout import Networks, Work, first_owned, next_owned, row_length, updates_of
 from . import learning
 from .ahead import Batch
-from .learning import COUNT_WORDS, WINDOW, Learning, Window
+from .learning import COUNT_WORDS, WINDOW, Learning, Window, reloaded
 from .neurons import (
     LONG_AGO,
     Neurons,
@@ -62,31 +62,36 @@ def _load_charges(m: Learning, at: np.uint32, length: np.uint32, charges: Array)
 def _adapt(m: Learning, own: Neurons, thetas: Array, spike_counts: Array, winner: Int) -> None:
     place, n = np.uint32(winner - own.first), np.uint32(winner)
     if place < np.uint32(m.owned):
-        thetas[n] = theta = raised_theta(m.c, thetas[n])
-        threshold = firing_threshold(m.c, theta)
+        c = reloaded(m)
+        thetas[n] = theta = raised_theta(c, thetas[n])
+        threshold = firing_threshold(c, theta)
         for k in range(len(own.thresholds)):
             own.thresholds[k] = threshold if k == place else own.thresholds[k]
-        if len(spike_counts):
+        if m.c.rule != STDP1:
             spike_counts[n] += 1
 
 
 @counted_as("normalise")
 def _decay_thetas(m: Learning, own: Neurons, thetas: Array, spike_counts: Array) -> None:
+    c, first = reloaded(m), held(own.first)
     for k in range(len(own.thresholds)):
-        n = np.uint32(own.first + k)
+        n = np.uint32(first + k)
         if n < np.uint32(len(thetas)):
-            thetas[n] = theta = decayed_theta(m.c, thetas[n])
-            own.thresholds[k] = firing_threshold(m.c, theta)
-            if len(spike_counts):
-                spike_counts[n] = 0
+            thetas[n] = theta = decayed_theta(c, thetas[n])
+            own.thresholds[k] = firing_threshold(c, theta)
+    if m.c.rule != STDP1:
+        n = first_owned()
+        while n < np.uint32(len(spike_counts)):
+            spike_counts[n], n = 0, next_owned(n)
 
 
 @stage
 def _record_traces(m: Learning, window: Window, work: Work, row: Int, step: Int) -> None:
     cuda.syncthreads()
-    i = first_owned()
+    i, later = first_owned(), learning.steps_after(window, step)
     while i < np.uint32(m.weights.shape[1]):
-        work.record.pre_traces[row, step, i] = learning.pre_trace(m, window, i, step)
+        so_far = np.uint32(m.masks[i] & ~later)
+        work.record.pre_traces[row, step, i] = learning.pre_trace(m, window, i, step, so_far)
         i = next_owned(i)
     n = first_owned()
     while n < np.uint32(len(m.weights)):
@@ -101,20 +106,21 @@ def _learn_batch(
     thetas: Array, spike_counts: Array, charges: Array, ballots: Array,
 ) -> None:  # fmt: skip
     c, length, record = m.c, held(row_length(len(thetas))), work.record
-    images = min(batch.images, np.uint32(work.orders.shape[1] - first_item))
     recording = len(record.winners) > 0 and cuda.blockIdx.y < work.groups
-    image, election, changed = np.uint32(0), np.uint32(0), np.uint32(0)
-    while image < images:
+    counting = c.rule != STDP1
+    image, election = np.uint32(0), np.uint32(0)
+    while image < batch.images and np.uint32(first_item + image) < np.uint32(work.orders.shape[1]):
         item = np.uint32(first_item + image)
         presentation = np.uint32(work.first_presentation + item)
         put_at_rest(c, own)
         step, last_spike, winner = np.int32(0), np.int32(LONG_AGO), np.int32(NO_WINNER)
-        leader, listed = np.int64(0), np.uint32(0)
+        leader, listed = np.uint32(0), np.uint32(0)
         while step < c.timesteps:
             moment, steps = multiply_add(image, batch.steps, step), min(WINDOW, c.timesteps - step)
-            window = Window(moment, step, np.int32(steps), potentiation_rate(c, presentation, 1))
-            active = learning.open_window(m, window, changed)
-            learning.follow_learners(m, window, active, listed, True)
+            rate = potentiation_rate(reloaded(m), presentation, 1)
+            window = Window(moment, step, np.int32(steps), rate)
+            active = learning.open_window(m, window)
+            learning.sum_for_learners(m, window, active, listed)
             at, last_step = multiply_add(moment, length, own.first), np.int32(step + steps)
             while step < last_step:
                 crossed = False
@@ -123,18 +129,18 @@ def _learn_batch(
                     crossed = integrate_all(c, own, charges, step, last_spike, winner)
                 fired = block_any(crossed)
                 if fired:
-                    best = elect(c, own, crossed, step, spike_counts, ballots, election)
+                    best = elect(c, own, crossed, step, counting, spike_counts, ballots, election)
                     winner = winner_of(best)
                     election, last_spike = np.uint32(election + 1), step
-                    if c.rule != STDP1:
-                        leader = next_leader(leader, best)
+                    if counting:
+                        leader = np.uint32(next_leader(leader, best))
                     _adapt(m, own, thetas, spike_counts, winner)
-                if fired or c.rule != STDP1:
+                if fired or counting:
                     learner, boost = learner_of(c, step, winner, leader)
                     if learner != NO_WINNER:
                         n, rate = np.uint32(learner), window.rate
                         if boost > 1:
-                            rate = potentiation_rate(c, presentation, boost)
+                            rate = potentiation_rate(reloaded(m), presentation, boost)
                         listed = learning.potentiate(m, window, active, step, n, rate, listed)
                 if recording:
                     row = multiply_add(item, work.groups, cuda.blockIdx.y)
@@ -144,9 +150,7 @@ def _learn_batch(
                 step, at = np.int32(step + 1), np.uint32(at + length)
             learning.close_window(m, window, active, listed, step == c.timesteps)
         image = np.uint32(image + 1)
-        for k in range(listed):
-            n = np.uint32(m.learners[k])
-            changed = learning.finish_learner(m, n, np.uint32(first_item + 1), changed)
+        learning.finish_learners(m, listed, np.uint32(first_item + 1))
         _decay_thetas(m, own, thetas, spike_counts)
 
 
@@ -159,7 +163,8 @@ def train_kernel(owned: int, threads: int, slots: int, rule: LearningRule) -> An
         k = np.uint32(cuda.blockIdx.y)
         c = unpack(networks.floats[k], networks.integers[k])
         m = Learning(
-            c, updates(), networks.weights[k], networks.synapses[k], networks.grades[k], owned,
+            c, (networks.floats, networks.integers), updates(),
+            networks.weights[k], networks.synapses[k], networks.grades[k], owned,
             pinned(batch.charges[k]), batch.spikes[k], batch.spike_totals[k],
             pinned(far.decays[k]), far.learners[k], far.learned_until[k],
             far.changed[k], far.changed_in[k],
@@ -185,7 +190,7 @@ def train_kernel(owned: int, threads: int, slots: int, rule: LearningRule) -> An
         learning.clear(m)
         load_thresholds(c, own, networks.thetas[k])
         clear_ballots(ballots)
-        counts = far.spike_counts[k, : 0 if c.rule == STDP1 else len(m.weights)]
+        counts = far.spike_counts[k]
         _learn_batch(first_item, work, batch, m, own, networks.thetas[k], counts, charges, ballots)
 
     return kernel("train_warp", (owned, threads, slots, rule), threads)(train)
