@@ -53,20 +53,23 @@ class Without(Emulator):
         return start_without
 
 
-def run_everything(device):
-    for case in CASES:
-        for variant in reversed(VARIANTS):
+def run(device, variants):
+    for variant in variants:
+        for case in CASES:
             backend = CudaBackend(variant, 1, device)
             backend.tuning = backend.tuning._replace(threads=64)
+            # Recording brings barriers of its own, which could cover for a missing one.
+            backend.load(case.networks).train(case.images, np.arange(len(case.images))[None], 0)
             observe(backend, case)
 
 
 def test_the_kernels_have_no_fault_with_all_their_barriers():
-    run_everything(device := Without(None))
+    run(device := Without(None), VARIANTS)
     assert device.launches.total() > len(BARRIERS) > 10
 
 
 @pytest.mark.parametrize("line", BARRIERS, ids=lambda line: f"{Path(line[0]).name}:{line[1]}")
 def test_a_missing_barrier_is_found(line):
+    variants = ["warp"] if Path(line[0]).parent.name == "warp" else ["persistent", "unfused"]
     with pytest.raises(KernelFault):
-        run_everything(Without(line))
+        run(Without(line), variants)

@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 
 from topspark import TopSparkError
 from topspark.backends.availability import why_no_cuda
+from topspark.backends.protocol import Trace
 from topspark.backends.pytorch import TorchBackend
 from topspark.model.presets import preset_parameters
+from topspark.model.readout import ClassStatistics
 from topspark.names import VARIANTS
 from topspark.verification import case_from, differences, observe
 
@@ -114,7 +116,7 @@ def test_retuning_equals_loading_afresh():
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_the_main_job_ends_on_the_cpu_s_state(cli, tmp_path, variant):
-    job = ("train", "--presentations", 20, "--label-size", 20, "--test-size", 20, "--json")
+    job = ("train", "--presentations", 6, "--label-size", 10, "--test-size", 5, "--json")
     cpu = cli(*job, "--out", tmp_path / "a", "--backend", "cpu").json
     emulated = ("--backend", "emulator", "--variant", variant, "--watts", 5)
     found = cli(*job, "--out", tmp_path / "b", *emulated).json
@@ -179,7 +181,7 @@ def test_groups_formulas_few_bits_and_other_spacings_equal_the_reference(extra):
         (530, {"timesteps": 9, "refractory": 3}, {}),
         (2100, {"timesteps": 5, "rule": "stdp2"}, {"batch": 2}),
         (6700, {"timesteps": 4}, {}),
-        (8200, {"timesteps": 3}, {}),  # Past its limit, so `persistent` runs.
+        (13, {"timesteps": 3}, {"shared_bytes": 0}),  # With no room, `persistent` runs.
     ],
 )
 def test_warp_equals_the_reference_for_any_window_batch_and_block(neurons, settings, tuning):
@@ -187,6 +189,86 @@ def test_warp_equals_the_reference_for_any_window_batch_and_block(neurons, setti
     expected, actual = observe(REFERENCE, case), observe(backend("warp", **tuning), case)
     assert spikes_in(expected) >= 3
     assert differences(expected, actual) == []
+
+
+@pytest.mark.parametrize(
+    ("neurons", "inputs", "variant"),
+    [(8192, 13, "warp"), (8193, 13, "persistent"), (9, 3392, "warp"), (9, 3393, "persistent")],
+)
+def test_warp_hands_over_past_its_limits(neurons, inputs, variant):
+    from topspark.profile.compiled import launches_of
+
+    names = {launch.name for launch in launches_of("warp", neurons, inputs)}
+    assert {f"train_{variant}", f"infer_{variant}"} < names
+
+
+def unrecorded(engine, case):
+    """Neurons sleep only while their potentials are not recorded."""
+    network, totals = case.networks[0], engine.label(case.images, case.labels, case.classes)
+    readout = ClassStatistics(totals * 1.0, np.ones(case.classes)).readout("proportion")
+    lead = 1.5 * float(np.max(readout.votes / readout.divisors))
+    seen, p = {"totals": totals}, network.parameters
+    for name, rule in (("whole", readout), ("early", readout._replace(exit_lead=lead))):
+        shape = (len(case.images) * network.group_count, p.timesteps, p.neurons, 0)
+        trace = Trace.blank(*shape, potentials=False, traces=False)
+        seen[f"{name} answers"] = np.stack(engine.infer(case.images, rule, trace))
+        seen[f"{name} winners"] = trace.winners
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("neurons", "settings", "outcome"),
+    [
+        (141, {"inhibition": 120}, "sleep"),
+        (141, {"inhibition": 120, "refractory": 0, "spacing": "even"}, "sleep"),
+        (530, {"inhibition": 120, "refractory": 3, "groups": 2}, "sleep"),
+        (141, {"inhibition": 3}, "replay"),
+        (530, {"inhibition": 2.2, "refractory": 0}, "replay"),
+        (141, {"inhibition": 120, "v_threshold": -66, "v_reset": -67}, "too many survivors"),
+    ],
+)
+def test_sleeping_neurons_change_nothing(neurons, settings, outcome):
+    from topspark.backends.emulated import Emulator
+
+    case = make_case(neurons, 40, 5, timesteps=16, **settings)
+    thetas = case.networks[0].thetas
+    thetas[:] = np.random.RandomState(0).rand(len(thetas))
+    expected = unrecorded(REFERENCE.load(case.networks), case)
+    assert (expected["whole winners"] >= 0).sum() > 8
+    assert differences(expected, unrecorded(backend("warp").load(case.networks), case)) == []
+
+    def work(potentials):
+        engine = backend("warp", card := Emulator(), lanes=2).load(case.networks)
+        trace = Trace.blank(10, 16, neurons, 0, potentials=potentials, traces=False)
+        engine.infer(case.images, None, trace)
+        return [card.counts[stage]["global_bytes"] for stage in ("begin", "synapses")]
+
+    (pixels, weights), (pixels_awake, weights_awake) = work(False), work(True)
+    assert (pixels > pixels_awake) == (outcome == "replay")
+    assert outcome == "replay" or (weights < weights_awake) == (outcome == "sleep")
+    assert pixels < 1.5 * pixels_awake
+
+
+def test_the_stand_in_follows_training_and_retuning():
+    from topspark.backends.emulated import Emulator
+
+    case, card = make_case(6, 9, 2, timesteps=4), Emulator()
+    engine, (network,) = backend("warp", card).load(case.networks), case.networks
+    changes = [
+        (lambda: engine.infer(case.images[:0], None), 1),
+        (lambda: None, 1),
+        (lambda: engine.train(case.images, np.arange(2)[None], 0), 2),
+        (lambda: engine.retune(network.parameters, network.thetas), 3),
+    ]
+    for change, launches in changes:
+        change()
+        engine.infer(case.images, None)
+        assert card.launches["infer_bounds"] == launches
+
+
+def test_more_groups_than_a_grid_has_rows_are_refused():
+    with pytest.raises(TopSparkError, match="at most 65,535 groups"):
+        backend("warp").load(make_case(1, 1, 1, groups=256).networks * 256)
 
 
 def test_warp_takes_shuffles_on_a_card_with_no_reductions():

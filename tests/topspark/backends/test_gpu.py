@@ -42,7 +42,7 @@ def test_uploads_overlap_the_kernels_and_are_waited_for(driver, monkeypatch):
     cpu, gpu = (Compute(name).open().load([NETWORK]) for name in ("cpu", "cuda"))
     before = driver.launches
     assert np.array_equal(gpu.infer(CASE.images, None), cpu.infer(CASE.images, None))
-    assert driver.launches - before == 4 * 2
+    assert driver.launches - before == 1 + 4 * 2  # The bounds, and two kernels for each piece.
 
 
 def test_the_event_timer_gives_seconds_however_many_spans_wait(driver):
