@@ -41,7 +41,7 @@ def coarsened(c: Constants, q: np.int32, cut: Int, top: Int) -> np.int32:
     In rising order, `cut` is the one at place `pruned_count` and `top` is the last, as they stood
     when the image began.
     """
-    if q < cut:
+    if c.pruning and q < cut:
         return np.int32(0)
     if not c.levels:
         return q

@@ -44,7 +44,7 @@ def _in_rising_order(own: Array, place: Int) -> np.int32:
 def grade(c: Constants, own: Array, grades: Array, n: Int) -> tuple[np.int32, np.int32]:
     """Find and keep the two weights of neuron `n` that `coarsened` needs."""
     cut, top = np.int32(0), np.int32(0)
-    if is_coarse(c):
+    if c.pruning:
         cut = _in_rising_order(own, pruned_count(c, len(own)))
     if c.levels:
         top = _in_rising_order(own, np.int32(len(own) - 1))

@@ -88,3 +88,13 @@ def test_ballots_order_by_margin_and_then_by_lowest_index(last):
 def test_equal_mean_counts_go_to_the_lowest_class():
     scores, divisors = np.array([0, 1, 2], np.int32), np.array([1, 7, 21], np.float32)
     assert readout.cast_votes(scores, np.array([0, 0, 1], np.int32), divisors) == (1, 0)
+
+
+def test_few_bits_alone_prune_nothing():
+    from topspark.kernels.constants import unpack
+    from topspark.model.packing import packed_constants
+
+    rounding, pruning = (
+        unpack(*packed_constants(Parameters(weight_bits=2, prune=share))) for share in (0, 0.5)
+    )
+    assert [plasticity.coarsened(c, 1900, 2000, 3000) for c in (rounding, pruning)] == [2000, 0]

@@ -80,7 +80,7 @@ def synapses(p: Parameters, weights: Tensor, at_image_start: Tensor) -> Tensor:
         levels, top = 2**p.weight_bits - 1, rising[:, -1:].clamp(min=1)
         q = ((q * levels + top // 2) // top).clamp(max=levels)
         q = (q * top + levels // 2) // levels
-    return torch.where(pruned, 0.0, q)
+    return torch.where(pruned, 0.0, q) if p.prune else q
 
 
 class Layer(NamedTuple):

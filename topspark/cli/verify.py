@@ -16,9 +16,9 @@ def command(**options: Any) -> int:
     """Compare every back end with the CPU's, bit for bit.
 
     Spikes, potentials and traces are compared at every step, then weights, thetas and
-    predictions, over --presentations images (24, or 4 with the emulator). --backend or --variant picks one to
-    compare. With no GPU, the CUDA kernels run on the emulator. The exit status is 1 on any
-    difference or fault.
+    predictions, over --presentations images (24, or 4 with the emulator). --backend or --variant
+    picks one to compare. With no GPU, the CUDA kernels run on the emulator. The exit status is 1
+    on any difference or fault.
     """
     from dataclasses import asdict
 
