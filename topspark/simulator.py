@@ -1,5 +1,6 @@
 """A model loaded on a back end: train it, label it, ask it, watch it."""
 
+import math
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -358,11 +359,12 @@ class Simulator:
                     "Finish it with `topspark train --resume FILE`, or call Simulator.label."
                 )
             self._readout = model.statistics.readout(model.parameters.readout)
-        if not early_exit:
-            return self._readout
-        if model.exit_lead is None:
+        lead = model.exit_lead if early_exit else math.inf
+        if lead is None:
             raise TopSparkError("Early exit is not calibrated. Call Simulator.calibrate first.")
-        return Readout(self._readout.votes, self._readout.divisors, model.exit_lead)
+        if lead != self._readout.exit_lead:  # An engine prepares each new read-out, which is slow.
+            self._readout = self._readout._replace(exit_lead=lead)
+        return self._readout
 
     def _after_fork(self) -> None:
         """A thread that was in a call is gone. Its lock and its scratch memory go with it."""
