@@ -1,7 +1,7 @@
 """What a back end runs: parameters, weights and thetas, in one or several groups of neurons."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,11 +28,6 @@ class Network(NamedTuple):
         p, count = self.parameters, self.group_count
         parts = zip(np.split(self.weights, count), np.split(self.thetas, count), strict=True)
         return [Network(group_parameters(p, k), *part) for k, part in enumerate(parts)]
-
-    def with_groups(self, groups: Sequence["Network"]) -> Self:
-        """This network with a copy of their weights and thetas."""
-        weights = np.concatenate([group.weights for group in groups])
-        return self._replace(weights=weights, thetas=np.concatenate([g.thetas for g in groups]))
 
     def columns(self, width: int) -> Array | None:
         """Where in a sample's row each group finds its own: `fields`, and their given spikes."""
