@@ -55,3 +55,8 @@ def nearest_integer(x: Float) -> np.int32:
 def root(x: Float) -> Float:
     """NaN below 0."""
     return np.sqrt(x)
+
+
+def round_up(value: int, multiple: int) -> int:
+    """For sizes that the host works out. Kernels do not call it."""
+    return -(-value // multiple) * multiple

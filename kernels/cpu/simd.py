@@ -11,6 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ..arithmetic import round_up
 from .width import LANES
 
 # The neurons whose 16-bit weights for one input fill a vector. Arrays are padded to whole blocks.
@@ -31,7 +32,7 @@ _SET_POSITIONS = np.argsort(1 - _BITS, axis=1, kind="stable").astype(np.uint8)
 
 
 def padded(count: int) -> int:
-    return -(-count // BLOCK) * BLOCK
+    return round_up(count, BLOCK)
 
 
 def _vector_at(builder: Any, data: Any, index: Any, vector_type: Any) -> Any:

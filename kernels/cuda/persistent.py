@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
+from ..arithmetic import round_up
 from ..formulas import LearningRule
 from .compiler import kernel
 from .inputs import begin_image
@@ -46,7 +47,7 @@ def placement(learning: bool, neurons: int, inputs: int, room: int = SHARED_BYTE
     groups = ((neurons, 6), (inputs, 12), (inputs * learning, 4), (neurons * learning, 8))
     lengths = []
     for count, item_bytes in groups:
-        length = count and max(256, -(-count // 16) * 16)  # Near sizes share a compiled kernel.
+        length = count and max(256, round_up(count, 16))  # Near sizes share a compiled kernel.
         lengths.append(length if length * item_bytes <= room else 0)
         room -= lengths[-1] * item_bytes
     return OnChip(*lengths)

@@ -16,6 +16,7 @@ from topspark.backends.passes import MAX_GRID_LANES, Pass, Tuning
 from topspark.backends.protocol import NO_TRACE, Backend, Responses, Trace
 from topspark.data.arrays import Array, to_host
 from topspark.errors import TopSparkError
+from topspark.kernels.arithmetic import round_up
 from topspark.kernels.buffers import Recording, Tally
 from topspark.kernels.cuda.compiler import SIMULATED
 from topspark.kernels.cuda.groups import gather
@@ -77,9 +78,7 @@ class CudaEngine:
                     f"The weights need {needed / 2**30:.1f} GiB on the GPU and {free / 2**30:.1f} "
                     "GiB is free. Use fewer --neurons, or --backend cpu."
                 )
-            synapses = xp.zeros(
-                (count, inputs * -(-neurons // ROW_MULTIPLE) * ROW_MULTIPLE), np.uint16
-            )
+            synapses = xp.zeros((count, inputs * round_up(neurons, ROW_MULTIPLE)), np.uint16)
             self._networks = Networks(
                 xp.asarray(np.stack(floats)),
                 xp.asarray(np.stack(integers)),

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from topspark.backends.devices import Device
 from topspark.backends.launch import Launch
+from topspark.kernels.arithmetic import round_up
 from topspark.kernels.cuda.groups import decide
 from topspark.kernels.cuda.layout import Networks, Work
 from topspark.kernels.cuda.persistent import SHARED_BYTES
@@ -41,7 +42,7 @@ class Pass(NamedTuple):
 
     def threads(self, wanted: int) -> int:
         warp = self.device.warp
-        return self.tuning.threads or min(-(-wanted // warp) * warp, self.device.max_threads)
+        return self.tuning.threads or min(round_up(wanted, warp), self.device.max_threads)
 
     def lanes(self, bytes_each: int) -> int:
         """In inference, a whole number of images' groups, so that each lane keeps its group."""

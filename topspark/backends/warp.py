@@ -4,6 +4,7 @@ import numpy as np
 
 from topspark.backends.launch import Launch
 from topspark.backends.passes import Pass
+from topspark.kernels.arithmetic import round_up
 from topspark.kernels.cuda.layout import ROW_MULTIPLE
 from topspark.kernels.cuda.warp.ahead import Batch, ahead_kernel
 from topspark.kernels.cuda.warp.infer import infer_kernel
@@ -50,10 +51,10 @@ def train(run: Pass) -> None:
         np.uint32(steps),
         np.uint32(steps_per_block),
         charges=xp.empty(
-            (networks, (images * steps + STEPS_PREFETCHED) * _round_up(neurons, ROW_MULTIPLE)),
+            (networks, (images * steps + STEPS_PREFETCHED) * round_up(neurons, ROW_MULTIPLE)),
             np.float32,
         ),
-        spikes=xp.empty((networks, images * steps, _round_up(inputs, 4)), np.uint16),
+        spikes=xp.empty((networks, images * steps, round_up(inputs, 4)), np.uint16),
         spike_totals=xp.empty((networks, images * steps), np.uint32),
     )
     by_neuron = (np.uint16, np.uint16, np.uint16, np.uint32, np.uint16)
@@ -67,7 +68,7 @@ def train(run: Pass) -> None:
     grid = (images * -(-steps // steps_per_block), networks)
     launches = [Launch(ahead_kernel(owned, slots), grid, threads, arguments, first)]
     owned, bound = next((k, most) for k, most in _TRAINING_BLOCKS.items() if k * most >= neurons)
-    threads = _round_up(-(-neurons // owned), device.warp)
+    threads = round_up(-(-neurons // owned), device.warp)
     if _is_crowded(run):
         threads = max(threads, run.threads(1))
     else:  # Further threads share out the work on the inputs, and one warp has no neurons to mind.
@@ -103,7 +104,7 @@ def _summing_block(run: Pass) -> tuple[int, int, int]:
     """The neurons that each thread owns, the threads, and the slots for inputs."""
     _, neurons, inputs = run.networks.weights.shape
     owned = 8 if neurons <= 8 * run.device.warp else _MOST_OWNED
-    threads = _round_up(-(-neurons // owned), run.device.warp)
+    threads = round_up(-(-neurons // owned), run.device.warp)
     return owned, max(threads, run.tuning.threads or 0), _slots(inputs)
 
 
@@ -117,16 +118,10 @@ def _batch_images(run: Pass) -> int:
     networks, neurons, inputs = run.networks.weights.shape
     moments = _CROWDED_BATCH_MOMENTS if _is_crowded(run) else _BATCH_MOMENTS
     wanted = run.tuning.batch or min(max(1, moments // run.timesteps), 32)
-    image_bytes = (
-        networks * run.timesteps * (4 * _round_up(neurons, ROW_MULTIPLE) + 2 * inputs + 16)
-    )
+    image_bytes = networks * run.timesteps * (4 * round_up(neurons, ROW_MULTIPLE) + 2 * inputs + 16)
     room = min(run.device.free_bytes() // 2, networks * _MOST_BATCH_BYTES)
     return min(wanted, max(1, run.items), room // image_bytes)
 
 
 def _slots(inputs: int) -> int:
-    return max(_FEWEST_SLOTS, _round_up(inputs, _SLOT_MULTIPLE))
-
-
-def _round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
+    return max(_FEWEST_SLOTS, round_up(inputs, _SLOT_MULTIPLE))

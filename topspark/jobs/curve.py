@@ -8,6 +8,7 @@ from topspark.backends.compute import Compute
 from topspark.data import Dataset, Split
 from topspark.errors import TopSparkError
 from topspark.jobs.history import HistoryPoint
+from topspark.kernels.arithmetic import round_up
 from topspark.model import Model
 from topspark.simulator import Simulator
 
@@ -24,7 +25,7 @@ def curve_stops(model: Model, every: int) -> list[int]:
             f"A learning curve has at most {_MOST_POINTS:,} points. "
             f"Give --evaluate-every {-(-(last - first) // _MOST_POINTS)} or more."
         )
-    return sorted({first, *range(-(-first // every) * every, last, every), last})
+    return sorted({first, *range(round_up(first, every), last, every), last})
 
 
 class Validator:
