@@ -319,12 +319,11 @@ class Simulator:
             return engine.infer(images, readout, trace)
         parts, groups = [], self._model.group_count
         for start, stop in self._inferring.pieces(0, count, self._timesteps):
-            rows = slice(start * groups, stop * groups)
-            part = trace if trace is NO_TRACE else Trace(*(array[rows] for array in trace))
+            part = trace.of_images(start, stop, groups)
             parts.append(engine.infer(images[start:stop], readout, part))
             if progress:
                 progress("test", stop, count)
-        return Responses(*map(np.concatenate, zip(*parts, strict=True)))
+        return Responses.joined(parts)
 
     def _learn(self, images: Array, order: Array) -> None:
         if self._timesteps != self._model.parameters.timesteps:

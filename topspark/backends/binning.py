@@ -74,7 +74,7 @@ class _BinningEngine:
             self._engine.infer(self._rows(images[part]), readout, own)
             for part, own in self._parts(images, len(images), trace)
         ]
-        return Responses(*map(np.concatenate, zip(*answers, strict=True)))
+        return Responses.joined(answers)
 
     def retune(self, parameters: Parameters, thetas: Array) -> None:
         self._engine.retune(parameters, thetas)
@@ -90,9 +90,7 @@ class _BinningEngine:
             if not (size := _BYTES_AT_ONCE // each):
                 require_memory(2 * each, "One binned recording", "Use fewer --timesteps.")
         for start in range(0, max(1, count), size := max(1, size)):
-            rows = slice(start * groups, (start + size) * groups)
-            own = trace if trace is NO_TRACE else Trace(*(array[rows] for array in trace))
-            yield slice(start, start + size), own
+            yield slice(start, start + size), trace.of_images(start, start + size, groups)
 
     def _rows(self, images: Any) -> Array:
         p, (_, weights, _, fields) = self._parameters[0], self._first

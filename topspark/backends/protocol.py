@@ -23,6 +23,10 @@ class Responses(NamedTuple):
     spikes: Array  # int32 (images,), over all groups
     steps: Array  # int32 (images,): the groups' mean, rounded up
 
+    @classmethod
+    def joined(cls, parts: Sequence["Responses"]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
 
 class Trace(NamedTuple):
     """The state at the end of each step, which a back end fills in. Empty arrays are skipped.
@@ -47,6 +51,11 @@ class Trace(NamedTuple):
             np.zeros((images * traces, steps, inputs), np.float32),
             np.zeros((images * traces, steps, neurons), np.float32),
         )
+
+    def of_images(self, start: int, stop: int, groups: int) -> "Trace":
+        """A view of these images' rows. Engines know `NO_TRACE` by identity, so it stays itself."""
+        rows = slice(start * groups, stop * groups)
+        return self if self is NO_TRACE else Trace(*(array[rows] for array in self))
 
 
 NO_TRACE = Trace.blank(0, 0, 0, 0, potentials=False, traces=False)
