@@ -71,12 +71,12 @@ def potentiation_rate(c: Constants, presentation: Int, boost: Int) -> Float:
 @rule
 def least(a: Float, b: Float) -> Float:
     """Unlike `min`, it is NaN if either is."""
-    return a if (a < b) | (a != a) else b
+    return b if (b <= a) | (b != b) else a
 
 
 @rule
 def most(a: Float, b: Float) -> Float:
-    return a if (a > b) | (a != a) else b
+    return b if (b >= a) | (b != b) else a
 
 
 @cache

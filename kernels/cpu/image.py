@@ -10,18 +10,23 @@ image is shown again: with the tighter bounds of `stretches.py`, or with every b
 import numpy as np
 
 from ..arithmetic import ONE, ZERO
+from ..constants import STDP1
 from ..neuron import NO_WINNER, integrate, next_leader, winner_of
+from ..plasticity import potentiation_rate
 from ..readout import cast_votes, settled
+from .hints import assume, rarely
 from .inputs import encode, load_image, spiked_in, spiking_rows_in
 from .learning import adapt, learn, replace_drives
 from .memory import Bytes, Floats, Ints, after, as_array
 from .network import Net
 from .neurons import (
+    NO_MARGIN,
     elect,
     form_drives,
     integrate_any,
     integrate_calm,
     keep_needed,
+    largest_margin,
     place_of,
     wake_all,
 )
@@ -60,7 +65,7 @@ def votes_of(net: Net, request: Request, name: int) -> Ints:
     return after(request.votes, (net.group * net.neurons + name) * request.classes)
 
 
-@stage
+@shared_stage
 def _may_stop(net: Net, request: Request, name: int, space: Workspace) -> bool:
     classes = request.classes
     votes = as_array(votes_of(net, request, name), classes)
@@ -68,15 +73,15 @@ def _may_stop(net: Net, request: Request, name: int, space: Workspace) -> bool:
     return settled(cast_votes(scores, votes, divisors)[1], request.exit_lead[0])
 
 
-@stage
-def _record(net: Net, request: Request, row: int, space: Workspace) -> None:
+@shared_stage
+def _record(c: Settings, net: Net, request: Request, row: int, space: Workspace) -> None:
     if request.records_potentials:
         for n in range(net.neurons):
             request.potentials[row * net.neurons + net.names[n]] = space.potentials[n]
     if request.records_traces:
         for slot in range(space.outcome[LIT_COUNT]):
             request.pre_traces[row * net.inputs + space.lit[slot]] = space.pre_traces[slot]
-        for k in range(space.outcome[LEARNER_COUNT]):
+        for k in range(space.outcome[LEARNER_COUNT] * (c.rule == STDP1)):
             name = net.names[space.learners[k]]
             request.post_traces[row * net.neurons + name] = space.post_traces[k]
 
@@ -110,14 +115,20 @@ def _attempt(
     winner_place, leader, calm_from = -1, 0, 0
     stand_in, asleep = highest, False
     sleepers, stretch_start, growth, exposure, loss = 0, 0, ONE, ZERO, ZERO
-    coming = 0, np.int32(0)
-    for step in range(-1, c.timesteps):
+    rate = potentiation_rate(c, key, 1)
+    recording = request.records_potentials | request.records_traces
+    step, coming = -1, (0, np.int32(0))
+    # A `range`, and a test before each stage's loop for whether it is empty, would cost time.
+    while step < c.timesteps:
+        assume(0 < slot_blocks <= 2**16)
+        assume(0 < awake <= 2**16)
         # A step ahead, so that the length of the loop over its spikes is known in good time.
         spikes, ceiling = coming
         if step + 1 < c.timesteps:
             coming = encode(c, net, pixels, width, step + 1, slot_blocks, space)
         charge(space, ENCODE)
         if step < 0:
+            step = 0
             continue
         if asleep:
             stand_in = integrate(c, stand_in, ceiling, True, winner_place >= 0)
@@ -133,9 +144,10 @@ def _attempt(
         charge(space, SYNAPSES)
 
         if step >= calm_from:
-            margin = integrate_calm(c, awake, space)
+            crossed = integrate_calm(c, awake, space)
         else:
-            margin = integrate_any(c, step, winner_place, awake, space)
+            crossed = integrate_any(c, step, winner_place, awake, space)
+        margin = largest_margin(awake, space) if crossed else NO_MARGIN
         if sleepers and (
             margin >= 0 or step + 1 == c.timesteps or step == stretch_start + LONGEST_STRETCH
         ):
@@ -145,7 +157,7 @@ def _attempt(
             stretch_start, growth, exposure, loss = step, ONE, ZERO, ZERO
             charge(space, SYNAPSES)
         winner, name, winner_place, stops = NO_WINNER, np.int32(NO_WINNER), -1, False
-        if margin >= 0:
+        if rarely(margin >= 0):
             if way == _STRETCHES and space.pending[OUTPUT_SPIKES] == 0:
                 sleepers, stretch_start = choose_sleepers(c, awake, slot_blocks, space), step
             best = elect(c, net, step, margin, awake, space)
@@ -169,9 +181,11 @@ def _attempt(
         charge(space, NEURONS)
 
         if request.learns:
-            learn(c, net, key, step, name, leader, spikes, slot_blocks, space)
+            learn(c, net, key, rate, step, name, leader, spikes, slot_blocks, space)
             charge(space, LEARNING)
-        _record(net, request, (image * net.groups + net.group) * c.timesteps + step, space)
+        if rarely(recording):
+            _record(c, net, request, (image * net.groups + net.group) * c.timesteps + step, space)
+        step += 1
         if stops:
             break
     return True

@@ -8,8 +8,9 @@ from ..encoding import given_spike, image_gain, input_phase, input_spikes, spike
 from ..hashing import pixel_key, presentation_stream
 from .memory import Bytes, Ints, Words, after
 from .network import Net
+from .packing import compress
 from .settings import Settings
-from .simd import BLOCK, OFFSET_UNIT, compress
+from .simd import BLOCK, OFFSET_UNIT
 from .stages import by_form, stage, vector_stage
 from .workspace import LIT_COUNT, Workspace
 
@@ -18,21 +19,18 @@ KEY_FROM_IMAGE = -1
 
 @stage
 def _list_lit(net: Net, pixels: Bytes, space: Workspace) -> int:
-    """Return the blocks of slots. Until `_prepare`, `limits` holds the pixels."""
+    """Return the blocks of slots, at least 1. Until `_prepare`, `limits` holds the pixels."""
     if net.gathers:
         for i in range(net.inputs):
             space.pixels[i] = pixels[net.field[i]]
-        pixels = space.pixels
-    whole = net.inputs & -BLOCK
-    count = compress(pixels, space.counting, whole, space.lit)
-    for i in range(whole, net.inputs):
-        space.lit[count] = i
-        count += pixels[i] != 0
-    for slot in range(count):
-        i = space.lit[slot]
-        space.limits[slot], space.ceilings[slot] = pixels[i], net.ceilings[i]
-    blocks = (count + BLOCK - 1) // BLOCK
-    for slot in range(count, blocks * BLOCK):
+    else:
+        for i in range(net.inputs):  # The copy is padded with zeros.
+            space.pixels[i] = pixels[i]
+    by_input = space.counting, space.pixels, net.ceilings
+    by_slot = space.lit, space.limits, space.ceilings
+    count = compress(space.pixels, by_input, net.weights_stride, by_slot)
+    blocks = (count + (count == 0) + BLOCK - 1) // BLOCK
+    for slot in range(count, count + BLOCK):
         space.limits[slot] = 0  # Padding never spikes.
     space.outcome[LIT_COUNT] = count
     return blocks

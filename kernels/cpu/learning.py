@@ -7,15 +7,15 @@ gets a copy of its weights for the lit pixels, from which its drive is summed ag
 import numpy as np
 
 from ..arithmetic import ONE, ZERO, Float
-from ..constants import STDP1
 from ..neuron import NO_WINNER, firing_threshold, learner_of, raised_theta
 from ..plasticity import coarsened, next_trace, potentiation_rate, quantised, weight_update
 from .inputs import spiked_in
 from .memory import Floats, Ints, after
 from .network import Net
 from .neurons import place_of
+from .packing import compress
 from .settings import Settings
-from .simd import BLOCK, blend, compress
+from .simd import BLOCK, blend
 from .stages import by_form, stage, vector_stage
 from .workspace import DEPRESSED, LEARNER_COUNT, LIT_COUNT, POTENTIATED, Workspace
 
@@ -51,7 +51,9 @@ def adapt(c: Settings, thetas: Floats, winner: int, space: Workspace) -> None:
 @vector_stage
 def _update_pre_traces(c: Settings, spiked: Ints, slot_blocks: int, space: Workspace) -> None:
     for slot in range(slot_blocks * BLOCK):
-        space.pre_traces[slot] = next_trace(c, space.pre_traces[slot], spiked[slot] < 0)
+        old = space.pre_traces[slot]
+        traces = next_trace(c, old, True), next_trace(c, old, False)
+        space.pre_traces[slot] = blend(spiked[slot], traces[0], traces[1])
 
 
 @stage
@@ -62,8 +64,7 @@ def _enlist(net: Net, neuron: int, slot_blocks: int, space: Workspace) -> int:
     space.outcome[LEARNER_COUNT] = count + 1
     own = after(space.learned, count * slot_blocks * BLOCK)
     weights = after(net.weights, neuron * net.weights_stride)
-    for slot in range(space.outcome[LIT_COUNT]):
-        own[slot] = weights[space.lit[slot]]
+    compress(space.pixels, weights, net.weights_stride, own)
     return count
 
 
@@ -125,10 +126,22 @@ def _potentiate(c: Settings, own: Floats, rate: Float, slot_blocks: int, space: 
 
 
 @stage
+def _teach(c: Settings, k: int, rate: Float, step: int, slot_blocks: int, space: Workspace) -> None:
+    """Potentiate learner `k`."""
+    own = after(space.learned, k * slot_blocks * BLOCK)
+    _potentiate(c, own, rate, slot_blocks, space)
+    space.rates[step] = rate
+    space.potentiations[k] += 1
+    space.pending[POTENTIATED] += space.outcome[LIT_COUNT]
+    space.learner_drives[k] = _drive(own, spiked_in(step + 1, space), slot_blocks)
+
+
+@stage
 def learn(
     c: Settings,
     net: Net,
     presentation: int,
+    rate: Float,
     step: int,
     winner_name: np.int32,
     leader: int,
@@ -136,7 +149,10 @@ def learn(
     slot_blocks: int,
     space: Workspace,
 ) -> None:
-    """One step of the traces and of the learners' weights, and their drives for the next."""
+    """One step of the traces and of the learners' weights, and their drives for the next.
+
+    `rate` is this presentation's, with no boost.
+    """
     spiked, coming = spiked_in(step, space), spiked_in(step + 1, space)
     _update_pre_traces(c, spiked, slot_blocks, space)
     learner, boost = learner_of(c, step, winner_name, leader)
@@ -145,19 +161,15 @@ def learn(
     if learner != NO_WINNER:
         number = _number_of(net, net.numbers[learner], slot_blocks, space)
     space.taught[step] = number
-    for k in range(space.outcome[LEARNER_COUNT]):
-        own = after(space.learned, k * slot_blocks * BLOCK)
-        if c.rule == STDP1:
-            space.post_traces[k] = next_trace(c, space.post_traces[k], k == number)
+    k, own, count = 0, space.learned, space.outcome[LEARNER_COUNT]
+    while k < count:
+        space.post_traces[k] = trace = next_trace(c, space.post_traces[k], k == number)
         if c.learns_on_pre:
-            trace, rate = space.post_traces[k], potentiation_rate(c, presentation, 1)
             space.learner_drives[k] = _depress(c, own, trace, rate, spiked, coming, slot_blocks)
-            space.pending[DEPRESSED] += spikes
-        if k == number:
-            space.rates[step] = rate = potentiation_rate(c, presentation, boost)
-            _potentiate(c, own, rate, slot_blocks, space)
-            space.potentiations[k] += 1
-            space.pending[POTENTIATED] += space.outcome[LIT_COUNT]
-        if k == number or not c.learns_on_pre:
+        elif k != number:
             space.learner_drives[k] = _drive(own, coming, slot_blocks)
+        k, own = k + 1, after(own, slot_blocks * BLOCK)
+    space.pending[DEPRESSED] += spikes * count * c.learns_on_pre
+    if number != NO_WINNER:
+        _teach(c, number, potentiation_rate(c, presentation, boost), step, slot_blocks, space)
     _coarsen_drives(c, net, coming, slot_blocks, space)

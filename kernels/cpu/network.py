@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .memory import CACHE_LINE, Floats, Halves, Ints, Struct, aligned_zeros
-from .simd import BLOCK, padded
+from .memory import CACHE_LINE, Floats, Halves, Ints, Struct, Words, aligned_zeros
+from .simd import BLOCK, OFFSET_UNIT, padded
 
 
 class Net(Struct):
@@ -24,6 +24,7 @@ class Net(Struct):
     # The 16-bit copy, (inputs + 1, padded neurons). The last row is zero.
     synapses: Halves
     synapses_stride: int
+    rows: Words  # For each input, where its row begins, in units of OFFSET_UNIT.
     ceilings: Ints  # For each input, at least its largest 16-bit weight.
     # For each neuron, what `plasticity.coarsened` takes.
     cuts: Ints
@@ -49,6 +50,7 @@ def blank_net(neurons: int, inputs: int, group: int, groups: int, field: Ints) -
         weights_stride=padded(inputs),
         synapses=aligned_zeros(np.uint16, inputs + 1, stride),
         synapses_stride=stride,
+        rows=np.arange(padded(inputs), dtype=np.uint32) * (stride // OFFSET_UNIT),
         ceilings=aligned_zeros(np.int32, padded(inputs)),
         cuts=np.zeros(neurons, np.int32),
         tops=np.zeros(neurons, np.int32),

@@ -5,7 +5,6 @@ It is written with LLVM's portable vector types, so it compiles for any little-e
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -21,26 +20,27 @@ BLOCKS_AT_ONCE = 4
 # Rows are found by 32-bit offsets in units of so many weights, which reaches the largest network.
 OFFSET_UNIT = 4
 
-_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
 _WORDS = ir.VectorType(_I32, LANES)
 _HALVES = ir.VectorType(ir.IntType(16), BLOCK)
 _SIXTEEN = _WORDS([16] * LANES)
-
-# For each 8-bit mask, the positions of its set bits first.
-_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
-_SET_POSITIONS = np.argsort(1 - _BITS, axis=1, kind="stable").astype(np.uint8)
 
 
 def padded(count: int) -> int:
     return round_up(count, BLOCK)
 
 
-def _vector_at(builder: Any, data: Any, index: Any, vector_type: Any) -> Any:
+def call(builder: Any, name: str, result: Any, operands: list[Any]) -> Any:
+    kind = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+
+def vector_at(builder: Any, data: Any, index: Any, vector_type: Any) -> Any:
     return builder.bitcast(builder.gep(data, [index]), vector_type.as_pointer())
 
 
 def _weights_at(builder: Any, column: Any, row: Any) -> Any:
-    return builder.load(_vector_at(builder, column, row, _HALVES), align=2)
+    return builder.load(vector_at(builder, column, row, _HALVES), align=2)
 
 
 def _add_to(builder: Any, total: Any, value: Any) -> None:
@@ -50,56 +50,6 @@ def _add_to(builder: Any, total: Any, value: Any) -> None:
 def _repeated(builder: Any, value: Any, count: int) -> Any:
     one = builder.insert_element(ir.VectorType(value.type, count)(None), value, _I32(0))
     return builder.shuffle_vector(one, one, ir.VectorType(_I32, count)(None))
-
-
-def _permuted(builder: Any, values: Any, order: Any) -> Any:
-    result = values.type(None)
-    for lane in map(_I32, range(values.type.count)):  # LLVM makes one instruction of these.
-        value = builder.extract_element(values, builder.extract_element(order, lane))
-        result = builder.insert_element(result, value, lane)
-    return result
-
-
-@intrinsic
-def compress(_: Any, flags: Any, values: Any, count: Any, out: Any) -> Any:
-    """Copy the 32-bit values whose flags are set to `out`, without branches; return how many.
-
-    A flag is a byte that is not zero, or an integer that is negative. `count` is a multiple of
-    BLOCK, and `out` has room for as many. `values` and `out` may each be a tuple of arrays.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        flag_group = ir.VectorType(context.get_data_type(flags.dtype), 8)
-        value_group = ir.VectorType(_I32, 8)
-        positions = cgutils.make_bytearray(_SET_POSITIONS.tobytes())
-        table = builder.bitcast(
-            cgutils.global_constant(builder, "set_positions", positions), _I8.as_pointer()
-        )
-        end = cgutils.alloca_once_value(builder, _I64(0))
-        arrays = [(args[1], args[3])]
-        if isinstance(values, types.BaseTuple):
-            arrays = list(zip(*(cgutils.unpack_tuple(builder, a) for a in arrays[0]), strict=True))
-
-        def load(data: Any, index: Any, vector_type: Any) -> Any:
-            return builder.load(_vector_at(builder, data, index, vector_type), align=1)
-
-        with cgutils.for_range_slice(builder, _I64(0), args[2], _I64(BLOCK)) as (block, _):
-            for first in (builder.add(block, _I64(k)) for k in range(0, BLOCK, 8)):
-                test = "<" if flags.dtype.signed else "!="
-                is_set = builder.icmp_signed(
-                    test, load(args[0], first, flag_group), flag_group(None)
-                )
-                mask = builder.zext(builder.bitcast(is_set, _I8), _I64)
-                order = load(table, builder.mul(mask, _I64(8)), ir.VectorType(_I8, 8))
-                order = builder.zext(order, value_group)
-                for source, target in arrays:
-                    packed = _permuted(builder, load(source, first, value_group), order)
-                    place = _vector_at(builder, target, builder.load(end), value_group)
-                    builder.store(packed, place, align=1)
-                builder.store(builder.add(builder.load(end), builder.ctpop(mask)), end)
-        return builder.load(end)
-
-    return types.int64(flags, values, types.int64, out), generate
 
 
 def _scaled(builder: Any, data: Any, index: Any, unit: int) -> Any:
@@ -114,7 +64,7 @@ def _store_block(builder: Any, out: Any, block: int, whole: Any, highs: Any) -> 
     """`weights.column_of` orders a row so that the low halves, then the high, are in order."""
     lows = builder.sub(whole, builder.shl(highs, _SIXTEEN))
     for shift, sums in ((0, lows), (LANES, highs)):
-        builder.store(sums, _vector_at(builder, out, _I64(block * BLOCK + shift), _WORDS), align=4)
+        builder.store(sums, vector_at(builder, out, _I64(block * BLOCK + shift), _WORDS), align=4)
 
 
 def _row_summer(block_count: int) -> Any:
@@ -191,7 +141,7 @@ def any_reaches(_: Any, values: Any, bound: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.VectorType(_I32, BLOCK)
-        block = builder.load(_vector_at(builder, args[0], _I64(0), kind), align=4)
+        block = builder.load(vector_at(builder, args[0], _I64(0), kind), align=4)
         reached = builder.icmp_signed(">=", block, _repeated(builder, args[1], BLOCK))
         mask = builder.bitcast(reached, ir.IntType(BLOCK))
         return builder.icmp_unsigned("!=", mask, mask.type(0))
@@ -216,9 +166,6 @@ def clock_ticks(_: Any) -> Any:
     """The CPU's constant-rate counter, which costs a few nanoseconds to read."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        counter = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(_I64, []), "llvm.readcyclecounter"
-        )
-        return builder.call(counter, [])
+        return call(builder, "llvm.readcyclecounter", _I64, [])
 
     return types.int64(), generate

@@ -42,6 +42,7 @@ class _Unoptimised(codegen.JITCodeLibrary):
     """Code that is linked into its caller as it stands, and never run by itself."""
 
     arguments: tuple[Any, ...]
+    inline: bool
 
     def add_ir_module(self, module: Any) -> None:
         # Known to be readable, a struct's field is loaded before a loop, even from a branch in it.
@@ -50,6 +51,8 @@ class _Unoptimised(codegen.JITCodeLibrary):
             if hasattr(kind, "fields"):
                 argument.attributes.dereferenceable = 8 * len(kind.fields)
                 argument.attributes.align = 8
+        if not self.inline:
+            function.attributes.add("noinline")
         loop = _node(module)
         hints = (
             module.add_metadata([ir.MetaDataString(module, f"llvm.loop.{name}"), *values])
@@ -78,6 +81,11 @@ class _Unoptimised(codegen.JITCodeLibrary):
         self._finalized = True
 
 
+class _Unrolled(_Unoptimised):
+    def loop_hints(self, module: Any) -> dict[str, tuple[Any, ...]]:
+        return {"vectorize.width": (ir.IntType(32)(1),), "unroll.count": (ir.IntType(32)(8),)}
+
+
 class _Vectorised(_Unoptimised):
     """Tells LLVM how wide to make each loop, and that its turns do not depend on one another."""
 
@@ -86,7 +94,7 @@ class _Vectorised(_Unoptimised):
         for function in module.functions:
             for block in function.blocks:
                 for instruction in block.instructions:
-                    if instruction.opname in ("load", "store"):
+                    if instruction.opname in ("load", "store", "call"):  # Inlining passes it on.
                         instruction.set_metadata("llvm.access.group", accesses)
         return super().loop_hints(module) | {
             "parallel_accesses": (accesses,),
@@ -148,7 +156,7 @@ def _translated(function: Callable[..., Any], *arguments: Any) -> Any:
     flags.forceinline = inline
     typing, target = cpu_target.typing_context, cpu_target.target_context
     code = library(target.codegen(), function.__name__)
-    code.arguments = arguments
+    code.arguments, code.inline = arguments, inline
     result = _SCALARS.get(function.__annotations__.get("return"))
     translator = _Translator(typing, target, code, arguments, result, flags, {})
     return translator.compile_extra(_calling_stages(function))
@@ -192,13 +200,18 @@ def stage(function: Function) -> Function:
 
 
 def shared_stage(function: Function) -> Function:
-    """A stage that is too large to be copied into each of its callers."""
+    """A stage that is called: too large to copy, or too rare to hold a hot loop's registers."""
     return _stage(function, inline=False)
 
 
 def vector_stage(function: Function) -> Function:
     """A stage of one loop, over whole blocks, in which no turn reads what another writes."""
     return _stage(function, _Vectorised)
+
+
+def unrolled_stage(function: Function) -> Function:
+    """A stage of one long loop that moves single values, and would spend as long on counting."""
+    return _stage(function, _Unrolled)
 
 
 def by_form(choose: Callable[[Form], Callable[..., Any] | None]) -> Callable[..., Any]:

@@ -15,9 +15,10 @@ from ..neuron import margin_bits
 from ..plasticity import WEIGHT_STEP
 from .memory import Ints, after
 from .network import Net
+from .packing import compress
 from .settings import Settings
-from .simd import BLOCK, BLOCKS_AT_ONCE, any_reaches, blend, compress, weigh_rows
-from .stages import stage, vector_stage
+from .simd import BLOCK, BLOCKS_AT_ONCE, any_reaches, blend, weigh_rows
+from .stages import shared_stage, stage, vector_stage
 from .workspace import SYNAPSES_READ, Workspace
 
 LONGEST_STRETCH = 32
@@ -27,7 +28,7 @@ _LARGEST_SCALE = np.float32(2**16 / 64)
 # Of the sizes of a potential's terms. It is four times what a stretch's rounding can add.
 _SLACK = np.float32(2**-14)
 # A neuron stays awake if it has this share of the best one's promise. No result depends on it.
-_PROMISING = np.float32(0.81)
+_PROMISING = np.float32(0.85)
 
 
 @stage
@@ -54,7 +55,7 @@ def _note_sleeper(c: Settings, source: int, target: int, space: Workspace) -> No
         space.gaps[target + k] = space.thresholds[source + k] - c.rest
 
 
-@stage
+@shared_stage
 def choose_sleepers(c: Settings, awake: int, slot_blocks: int, space: Workspace) -> int:
     """For just before the first election. Mark the others as needed, and return how many sleep."""
     best = np.int32(_rate_promise(c, awake, space)).view(np.float32)
@@ -104,7 +105,7 @@ def _raise_heights(
     return doubtful
 
 
-@stage
+@shared_stage
 def slept_through(
     c: Settings,
     net: Net,

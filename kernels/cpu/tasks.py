@@ -10,9 +10,10 @@ from ..neuron import NO_WINNER
 from ..readout import leading_class
 from .forms import Form
 from .guesses import DRAFTS, NO_GUESS, draft_for, guess_holds
+from .hints import prefetch
 from .image import show, votes_of
 from .inputs import KEY_FROM_IMAGE
-from .memory import Bytes, Ints, Longs, after, as_array, nth, publish, published
+from .memory import CACHE_LINE, Bytes, Ints, Longs, after, as_array, nth, publish, published
 from .network import Net
 from .request import Request
 from .settings import Settings
@@ -80,9 +81,12 @@ def _show_images(
     space: Workspace,
 ) -> None:
     for image in range(start, stop):
-        row, key = image, KEY_FROM_IMAGE
+        row, next_row, key = image, image + 1, KEY_FROM_IMAGE
         if request.learns:
-            row, key = order[image], first_presentation + image
+            row, next_row = order[image], order[image + (image + 1 < stop)]
+            key = first_presentation + image
+        for byte in range(0, net.inputs + CACHE_LINE - 1, CACHE_LINE):
+            prefetch(after(images, next_row * width + byte))
         pixels, shown = after(images, row * width), space
         if request.helpers and guess_holds(c, net, request, image, pixels, width, key, space):
             shown = draft_for(request, image)

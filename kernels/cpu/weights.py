@@ -6,11 +6,12 @@ from ..arithmetic import ONE, ZERO, Float
 from ..neuron import NO_WINNER, decayed_theta, raised_theta
 from ..plasticity import coarsened, norm_factor, norm_term, normalised, pruned_count, quantised
 from .learning import on_post
-from .memory import Floats, Halves, Ints, after
+from .memory import Floats, Halves, Ints, Words, after
 from .network import Net
+from .packing import compress, expand
 from .settings import Settings
-from .simd import BLOCK, blend, compress
-from .stages import by_form, shared_stage, stage, vector_stage
+from .simd import BLOCK, OFFSET_UNIT, blend
+from .stages import by_form, shared_stage, stage, unrolled_stage, vector_stage
 from .width import LANES
 from .workspace import LEARNER_COUNT, LIT_COUNT, NORMALISED, POTENTIATED, Workspace
 
@@ -36,14 +37,19 @@ def _flag_changes(net: Net, own: Floats, space: Workspace) -> None:
         net.ceilings[i] = max(net.ceilings[i], level)
 
 
+@unrolled_stage
+def _store_listed(column: Halves, rows: Words, levels: Ints, count: int) -> None:
+    for k in range(count):
+        column[rows[k] * OFFSET_UNIT] = levels[k]
+
+
 @shared_stage
 def _store_fine(c: Settings, net: Net, neuron: int, space: Workspace) -> None:
     """Each store touches a cache line of its own, so skip those that `levels` shows to be there."""
     _flag_changes(net, after(net.weights, neuron * net.weights_stride), space)
-    column = after(net.synapses, column_of(neuron))
-    for k in range(compress(space.flags, space.counting, net.weights_stride, space.chosen)):
-        i = space.chosen[k]
-        column[i * net.synapses_stride] = space.levels[i]
+    rows, levels = space.chosen, space.factors
+    count = compress(space.flags, (net.rows, space.levels), net.weights_stride, (rows, levels))
+    _store_listed(after(net.synapses, column_of(neuron)), rows, levels, count)
 
 
 @vector_stage
@@ -145,8 +151,7 @@ def store_learners(
         learned = after(shown.learned, k * (shown.outcome[LIT_COUNT] + BLOCK - 1 & -BLOCK))
         _note_levels(net, own, space)
         _potentiate_untraced(c, net, k, own, shown, space)
-        for slot in range(shown.outcome[LIT_COUNT]):
-            own[shown.lit[slot]] = learned[slot]
+        expand(shown.pixels, learned, net.weights_stride, own)
         if c.normalising and shown.potentiations[k]:
             _scale(net, own, norm_factor(c, _norm_total(c, net, own)))
             space.counts[NORMALISED] += net.inputs

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..arithmetic import Array
+from .hints import rarely
 from .memory import Bytes, Floats, Ints, Longs, Struct, Words, lazy_zeros
 from .simd import BLOCK, BLOCKS_AT_ONCE, clock_ticks, padded
 from .stages import stage
@@ -35,7 +36,7 @@ ENCODE, SYNAPSES, NEURONS, LEARNING, NORMALISE, _LAST_TICK, _READING = range(7)
 
 class Workspace(Struct):
     counting: Words  # 0, 1, 2 and so on
-    pixels: Bytes  # those of a group's field
+    pixels: Bytes  # by input
     # By slot, which is a lit pixel's place in the list of them.
     lit: Words
     rows: Words  # offsets into the synapses
@@ -112,7 +113,7 @@ def new_workspace(neurons: int, inputs: int, classes: int, *, timed: bool) -> Wo
     """Pages that are never written, as most of `learned` and `winners`, take no memory."""
     slots, places = padded(inputs), padded(max(neurons, JURY_SEATS)) + BLOCKS_AT_ONCE * BLOCK
     lengths = {
-        "pixels lit rows phases limits ceilings pre_traces exposures levels factors": slots + 1,
+        "pixels lit rows phases limits ceilings pre_traces exposures levels factors": slots + BLOCK,
         "spiked spiking_rows": 2 * (slots + BLOCK),
         "drives potentials thresholds deaf_until spike_counts raised_thetas heights gaps": places,
         "learners learner_drives potentiations post_traces settled_thetas guessed_thetas": places,
@@ -133,7 +134,7 @@ def new_draft(scratch: Workspace, timesteps: int) -> Workspace:
     """A workspace that shares all but what the learning thread reads of a guess."""
     slots = len(scratch.lit)
     lengths = {
-        "lit": slots,
+        "pixels": slots,
         "winners margins taught rates learners potentiations": timesteps,
         "learned": min(timesteps * slots, len(scratch.learned)),
         "outcome pending": EVENT_COUNT,
@@ -156,7 +157,7 @@ def start_clock(space: Workspace) -> None:
 @stage
 def charge(space: Workspace, stage_index: int) -> None:
     """When stages are timed, give this one the time since the last charge, less the clock's."""
-    if space.timed:
+    if rarely(space.timed):
         now = clock_ticks()
         space.ticks[stage_index] += now - space.ticks[_LAST_TICK] - space.ticks[_READING]
         space.ticks[_LAST_TICK] = now

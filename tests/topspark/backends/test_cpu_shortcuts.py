@@ -315,7 +315,7 @@ def test_the_other_vector_width_gives_the_same_bits():
     """LLVM splits vectors that are too wide for this CPU, so either form runs anywhere."""
     program = (
         "import sys, pytest, topspark.kernels.cpu.width as width;"
-        "width.LANES = 24 - width.LANES;"
+        "width.LANES, width.AVX512 = 24 - width.LANES, False;"
         "sys.exit(pytest.main(sys.argv[1:]))"
     )
     chosen = "sleep_and_replays or recovers or regrouping_changes or guesses_from"
