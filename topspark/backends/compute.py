@@ -53,6 +53,12 @@ class Compute:
         if any(count is not None and count < 1 for count in (self.threads, self.batch_size)):
             raise TopSparkError("threads and batch_size must be at least 1.")
 
+    def always_cpu(self) -> bool:
+        """Whether every job would run on the `cpu` back end."""
+        if self.backend != "auto" or self.variant:
+            return self.backend == "cpu"
+        return simulating() or bool(why_no_cuda())
+
     def open(self, job: Job | None = None) -> Backend:
         """With no job to weigh, `auto` takes a GPU if there is one."""
         if self.backend != "auto":
@@ -60,7 +66,7 @@ class Compute:
         if self.variant:
             return self._open("cuda")
         cpu = self._open("cpu")
-        if simulating() or why_no_cuda():
+        if self.always_cpu():
             return cpu
         try:
             if gpu := self._gpu_if_faster(cpu, job):

@@ -1,16 +1,25 @@
 """The first run: one network with and without TopSpark's scaling, beside the tuned one."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
+from topspark.backends.availability import usable_cores
 from topspark.backends.compute import Compute
 from topspark.data import Dataset
 from topspark.jobs.evaluation import Result
+from topspark.jobs.side_by_side import side_by_side
 from topspark.jobs.training import train
 from topspark.model import Model
+from topspark.model.local import field_shape
+from topspark.model.parameters import Parameters
 from topspark.model.presets import compared_parameters
 from topspark.progress import Progress, no_progress
+
+# A larger network can use several threads, and would crowd another out of the cache.
+_SMALL_SYNAPSES = 2**20
 
 
 class Gains(NamedTuple):
@@ -33,18 +42,40 @@ def compare_networks(
 ) -> dict[str, Result]:
     """Train and test `baseline`, `direct`, `topspark` and `tuned`. `job` goes to `train`.
 
-    They run one after another: side by side, each would change the others' times.
+    Each gets the same number of threads, so that their times can be compared.
     """
-    results = {}
-    for name, parameters in compared_parameters(dataset, preset, **(settings or {})).items():
+    compute = compute or Compute()
+    networks = compared_parameters(dataset, preset, **(settings or {}))
+    results: dict[str, Result] = {}
 
-        def named(stage: str, done: int, total: int, name: str = name) -> None:
-            progress(f"{name} {stage}", done, total)
+    def run(names: Iterable[str], on: Compute, report: Progress) -> None:
+        for name in names:
 
-        model = Model.untrained(dataset, parameters)
-        _, results[name] = train(model, dataset, compute, calibrate=False, progress=named, **job)
+            def named(stage: str, done: int, total: int, name: str = name) -> None:
+                report(f"{name} {stage}", done, total)
+
+            model = Model.untrained(dataset, networks[name])
+            _, results[name] = train(model, dataset, on, calibrate=False, progress=named, **job)
+
+    if half := _half_of(compute, networks["baseline"], dataset):
+        # The baseline takes longer than the other three together.
+        first, *others = networks
+        side_by_side(partial(run, [first], half), partial(run, others, half), progress)
+    else:
+        run(networks, compute, progress)
+    results = {name: results[name] for name in networks}
     # It is there to show what goes wrong without the scaling, so it needs no advice.
     return results | {"direct": replace(results["direct"], warnings=[])}
+
+
+def _half_of(compute: Compute, parameters: Parameters, dataset: Dataset) -> Compute | None:
+    """Half of the CPU's threads, if the networks are so small that one would leave cores idle."""
+    cores = usable_cores()
+    threads = min(compute.threads or cores, cores) // 2
+    synapses = parameters.neurons * math.prod(field_shape(parameters, dataset.info))
+    if threads and synapses <= _SMALL_SYNAPSES and compute.always_cpu():
+        return replace(compute, threads=threads)
+    return None
 
 
 def gains(result: Result, baseline: Result) -> Gains:
