@@ -3,6 +3,8 @@
 Commands import NumPy and the rest inside their functions, so that `--help` answers at once.
 """
 
+import atexit
+import gc
 import importlib
 import io
 import math
@@ -23,6 +25,7 @@ COMMANDS = (
     *("sweep", "select", "adapt", "export"),
 )
 _STARTING_BYTES = 400 * 2**20
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class _Commands(click.Group):
@@ -47,6 +50,10 @@ def topspark() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """A command's return value is the exit status. A user's mistake gives 2 and no traceback."""
+    if arguments is None:  # The process is ours.
+        # Searching Numba's objects for garbage, as they load and again at exit, takes 0.2 s.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may not fit the encoding.
     try:

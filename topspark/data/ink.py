@@ -29,7 +29,7 @@ def as_pictures(rows: Any, shape: tuple[int, ...]) -> Any:
 
 def are_drawings(pictures: Array) -> bool:
     """Whether nearly all have an even background, dark or light, as photos do not."""
-    level, is_even = _background(pictures.mean(axis=3))
+    level, is_even = _background(pictures)
     return bool(np.mean(is_even & ((level <= _DARK) | (level >= _LIGHT))) >= _DRAWINGS_SHARE)
 
 
@@ -49,12 +49,12 @@ def with_light_ink(images: Any, shape: tuple[int, ...]) -> tuple[Any, int]:
         which = suspects[start : start + step]
         some = as_pictures(to_host(images[which]), shape)
         grey = some.mean(axis=3)
-        level, is_even = _background(grey)
+        level, is_even = _background(some)
         has_ink = grey.min(axis=(1, 2)) < level - 2 * _EVEN
         is_lightest = (grey > level[:, None, None] + _EVEN).mean(axis=(1, 2)) < 0.01
         if not (on_paper := is_even & (level >= _LIGHT) & has_ink & is_lightest).any():
             continue
-        paper = _corner_level(some[on_paper])[:, None, None].clip(1).astype(np.float32)
+        paper = _typical(_corners(some[on_paper]))[:, None, None].clip(1).astype(np.float32)
         ink = np.rint((1 - some[on_paper] / paper).clip(0) * 255).astype(np.uint8)
         images = images if inverted else images.copy()  # They may be the caller's own.
         as_pictures(images, shape)[which[on_paper]] = namespace(images).asarray(ink)
@@ -62,26 +62,27 @@ def with_light_ink(images: Any, shape: tuple[int, ...]) -> tuple[Any, int]:
     return images, inverted
 
 
-def _background(grey: Array) -> tuple[Array, Array]:
+def _background(pictures: Array) -> tuple[Array, Array]:
     """Each picture's level of grey in the corners, and whether its border keeps to that."""
-    level = _corner_level(grey)
+    corners = _corners(pictures)
+    level = _typical(corners.mean(axis=2))
 
     def share(pixels: Array) -> Array:
-        return (np.abs(pixels - level[:, None]) <= _EVEN).mean(axis=1)
+        return (np.abs(pixels.mean(axis=2) - level[:, None]) <= _EVEN).mean(axis=1)
 
-    sides = np.array([share(side) for side in _sides(grey)])
+    sides = np.array([share(side) for side in _sides(pictures)])
     # A sky, too, fills much of the border, but not some of every side.
     is_even = (sides.mean(axis=0) >= _EVEN_SHARE) & (sides.min(axis=0) >= _EVEN_SHARE / 2)
-    return level, is_even & (share(_corners(grey)) >= 0.75)
+    return level, is_even & (share(corners) >= 0.75)
 
 
-def _corner_level(pictures: Array) -> Array:
-    return np.sort(_corners(pictures), axis=1)[:, 2]
+def _typical(corners: Array) -> Array:
+    return np.sort(corners, axis=1)[:, 2]
 
 
 def _corners(pictures: Array) -> Array:
     return pictures[:, [0, 0, -1, -1], [0, -1, 0, -1]]
 
 
-def _sides(grey: Array) -> list[Array]:
-    return [grey[:, 0], grey[:, -1], grey[:, :, 0], grey[:, :, -1]]
+def _sides(pictures: Array) -> list[Array]:
+    return [pictures[:, 0], pictures[:, -1], pictures[:, :, 0], pictures[:, :, -1]]
