@@ -23,17 +23,29 @@ class Timer(Protocol):
     def reset(self) -> None: ...
 
 
+class _HostSpan:
+    """A generator would take twice as long, which shows in a call on one image."""
+
+    __slots__ = ("_name", "_start", "_timer")
+
+    def __init__(self, timer: "HostTimer", name: str) -> None:
+        self._timer, self._name = timer, name
+
+    def __enter__(self) -> None:
+        self._start = time.perf_counter()
+
+    def __exit__(self, failure: object, error: object, traceback: object) -> None:
+        self._timer.add(self._name, time.perf_counter() - self._start)
+
+
 class HostTimer:
     """Wall-clock time, for kernels that have finished when their call returns."""
 
     def __init__(self) -> None:
         self._totals: dict[str, tuple[int, float]] = {}
 
-    @contextmanager
-    def span(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.add(name, time.perf_counter() - start)
+    def span(self, name: str) -> AbstractContextManager[None]:
+        return _HostSpan(self, name)
 
     def add(self, name: str, seconds: float) -> None:
         calls, total = self._totals.get(name, (0, 0.0))

@@ -213,7 +213,10 @@ class Simulator:
         """The user's own labels, with None for an image that got no vote."""
         images = self._images(x)
         with self._lock:
-            indices = self._infer(images, self._readout_for(early_exit)).predictions.tolist()
+            readout = self._readout_for(early_exit)
+            if len(images) == 1 and self._backend and self._engine:
+                return [self._names[self._backend.predict_one(self._engine, images, readout)]]
+            indices = self._infer(images, readout).predictions.tolist()
             return list(map(self._names.__getitem__, indices))
 
     def spike_counts(self, x: Images) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from topspark.backends import cpu_helpers
 from topspark.backends.binning import takes_recordings
-from topspark.backends.protocol import NO_TRACE, Backend, Responses, Trace
+from topspark.backends.protocol import NO_TRACE, Backend, Engine, Responses, Trace
 from topspark.data.arrays import Array, to_host
 from topspark.kernels.buffers import PREDICTION, SPIKES, STEPS
 from topspark.kernels.cpu.memory import Series
@@ -57,6 +57,11 @@ class CpuBackend(Backend):
     def load(self, networks: Sequence[Network]) -> "CpuEngine":
         return CpuEngine(self, networks)
 
+    def predict_one(self, engine: Engine, image: Array, readout: Readout) -> int:
+        if type(engine) is CpuEngine:
+            return engine.predict_one(image, readout)
+        return super().predict_one(engine, image, readout)
+
     def submit(self, work: Callable[..., None], *arguments: Any) -> Future[None]:
         process = os.getpid()
         if process not in self._pools:
@@ -90,6 +95,7 @@ class CpuEngine:
         self._fields, self._groups = networks[0].fields, networks[0].group_count
         self._settings = [_settings(p, self._groups) for p in self._parameters]
         self._voting: tuple[Readout | None, Request] = (None, _WATCH)
+        self._answer = np.empty((1, 3), np.int32)
         self._neurons, self._inputs = self._parameters[0].neurons, networks[0].weights.shape[1]
         self._pixels = self._inputs if self._fields is None else int(self._fields.max()) + 1
         self._nets = [self._loaded(k, network) for k, network in enumerate(networks)]
@@ -134,12 +140,10 @@ class CpuEngine:
         return sum((request.totals for request in requests.values()), np.zeros(shape, np.int64))
 
     def infer(self, images: Array, readout: Readout | None, trace: Trace = NO_TRACE) -> Responses:
-        if trace is not NO_TRACE:
-            request = new_request(**_voting(readout), **_recording(trace))
+        if trace is NO_TRACE:
+            request = self._request_for(readout)
         else:
-            if readout is not self._voting[0]:
-                self._voting = readout, new_request(**_voting(readout))
-            request = self._voting[1]
+            request = new_request(**_voting(readout), **_recording(trace))
         images = self._images(images)
         with self._backend.timer.span("cpu_infer"):
             if len(images) == 1:  # Sharing it out would take as long as showing it.
@@ -148,6 +152,12 @@ class CpuEngine:
             else:
                 answers = self._show(images, lambda _: request)
         return Responses(answers[:, PREDICTION], answers[:, SPIKES], answers[:, STEPS])
+
+    def predict_one(self, image: Array, readout: Readout) -> int:
+        """Making the arrays that `infer` returns takes half as long as showing an image."""
+        with self._backend.timer.span("cpu_infer"):
+            self._infer(0, self._request_for(readout), self._images(image), self._answer, 0, 1)
+        return self._answer.item(PREDICTION)
 
     def retune(self, parameters: Parameters, thetas: Array) -> None:
         old, self._parameters[0] = self._parameters[0], parameters
@@ -179,13 +189,18 @@ class CpuEngine:
         return dict(zip(STAGES, self._total("ticks"), strict=False))
 
     def _images(self, images: Array) -> Array:
-        depth = row_depth(self._parameters[0])
-        if images.shape[1:] != (self._pixels * depth,) and (
+        width = self._pixels * self._settings[0].items[0].depth
+        if images.ndim != 2 or (
             # Fields need not reach the last pixel.
-            self._fields is None or images.ndim != 2 or images.shape[1] < self._pixels * depth
+            images.shape[1] != width and (self._fields is None or images.shape[1] < width)
         ):
             raise ValueError(f"The network has {self._pixels} inputs, not {images.shape[1:]}.")
         return _plain(images, np.uint8)
+
+    def _request_for(self, readout: Readout | None) -> Request:
+        if readout is not self._voting[0]:
+            self._voting = readout, new_request(**_voting(readout))
+        return self._voting[1]
 
     def _network(self, k: int) -> Network:
         nets = self._nets[k].items
@@ -273,9 +288,10 @@ class CpuEngine:
         self, thread: int, request: Request, images: Array, answers: Array, start: int, stop: int
     ) -> None:
         c, nets, space = self._settings[0], self._nets[0], self._space(thread)
-        tables = c.table, nets.table, request.table, space.table
-        work = images, images.shape[1], UNUSED, answers, start, stop, 0, 0, 0
-        kernel_for(c.items[0].form).call(*tables, INFER, *work)
+        kernel_for(c.items[0].form).call(
+            c.table, nets.table, request.table, space.table,
+            INFER, images, images.shape[1], UNUSED, answers, start, stop, 0, 0, 0,
+        )  # fmt: skip
 
 
 @lru_cache(maxsize=256)

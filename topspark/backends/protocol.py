@@ -114,6 +114,10 @@ class Backend(ABC):
     def load(self, networks: Sequence[Network]) -> Engine:
         """Copy the networks in. The caller's arrays are never changed."""
 
+    def predict_one(self, engine: Engine, image: Array, readout: Readout) -> int:
+        """The prediction of `engine.infer` for one row. A back end may have a shorter way to it."""
+        return int(engine.infer(image, readout).predictions[0])
+
     def span_timer(self) -> SpanTimer:
         """A new timer that keeps every call, for profiles."""
         return SpanTimer()

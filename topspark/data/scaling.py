@@ -48,14 +48,14 @@ def to_images(values: Any, info: DataInfo) -> NDArray[np.uint8]:
 
 def _plain_image(array: NDArray[Any], info: DataInfo) -> NDArray[np.uint8] | None:
     """`conform` for one picture in the fewest NumPy calls, or None if it needs a closer look."""
-    row, scale = array.ravel(), info.scale
+    row, scale = array if array.shape == (1, array.size) else array.reshape(1, -1), info.scale
     if array.dtype == _BYTE and scale == FULL_SCALE:
-        image, peak = _usable(row[None]), row.item(row.argmax())
+        image, peak = _usable(row), row.item(row.argmax())
     elif array.dtype.kind in "fiu":
         peak = row.item(row.argmax())
         if not (row.item(row.argmin()) >= 0 and peak <= scale):  # NaN fails both.
             return None
-        image = _rounded(np.divide(row, scale, dtype=np.float64))[None]
+        image = _rounded(np.divide(row, scale, dtype=np.float64))
     else:
         return None
     may_be_paper = info.invert == "auto" and (image.item(0) >= SUSPECT or image.item(-1) >= SUSPECT)
