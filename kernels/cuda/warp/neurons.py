@@ -11,9 +11,9 @@ from numba import cuda
 from ...arithmetic import ZERO, Array, Int
 from ...buffers import Recording
 from ...constants import Constants
-from ...neuron import ballot, charged, firing_threshold
+from ...neuron import ballot, charged, firing_threshold, margin_bits
 from ..compiler import counted_as, stage
-from .primitives import held, lane, warp_any, warp_max
+from .primitives import held, warp_any, warp_max
 
 LONG_AGO = -(2**20)
 _NEVER = np.float32(np.inf)
@@ -69,22 +69,21 @@ def _cast_ballots(
     c: Constants, own: Neurons, crossed: bool, step: Int, counting: bool, spike_counts: Array,
     best_ballot: Array,
 ) -> None:  # fmt: skip
-    """Reset the neurons that crossed, and put the warp's best ballot to the block."""
+    """Put the warp's best ballot to the block, and reset the neurons that crossed."""
     v, margin, best = own.potentials, np.float32(-1), np.int32(0)
     for k in range(len(v)):
         mine = v[k] - own.thresholds[k]
         if mine > margin:
             margin, best = mine, np.int32(k)
+    bits = np.uint32(margin_bits(margin, ZERO) if crossed else 0)
+    # Margins seldom tie, so as a rule one lane is left, and it alone makes up a ballot.
+    if (bits == warp_max(bits)) & crossed:
+        n = np.uint32(own.first + best)
+        so_far = spike_counts[n] if counting else np.uint16(0)
+        cuda.atomic.max(best_ballot, 0, ballot(margin, ZERO, n, so_far))
+    for k in range(len(v)):
         if v[k] >= own.thresholds[k]:
             v[k], own.deaf_until[k] = c.reset, step + c.refractory
-    key, n = np.int64(0), np.uint32(own.first + best)
-    if crossed:
-        so_far = spike_counts[n] if counting else np.uint16(0)
-        key = ballot(margin, ZERO, n, so_far)
-    high = warp_max(key >> 32)
-    low = warp_max(key & 0xFFFFFFFF if np.uint32(key >> 32) == high else 0)
-    if lane() == 0:
-        cuda.atomic.max(best_ballot, 0, np.int64(high) << 32 | np.int64(low))
 
 
 @counted_as("election")
