@@ -13,7 +13,7 @@ from ..neuron import NO_WINNER
 from .inputs import encode, load_image, spiking_rows_in
 from .memory import Bytes, after, nth, published
 from .network import Net
-from .neurons import NEVER, form_drives, integrate_any, largest_margin, reset_crossers, wake_all
+from .neurons import NEVER, form_drives, integrate_any, reset_crossers, wake_all
 from .request import Request
 from .settings import Settings
 from .simd import BLOCK
@@ -89,8 +89,8 @@ def guess_holds(
     for step in range(c.timesteps):
         spikes = encode(c, jury, pixels, width, step, slot_blocks, space)[0]
         form_drives(jury, spiking_rows_in(step, space), spikes, blocks, space)
-        if integrate_any(c, step, winner_place, blocks, space):
-            margin = largest_margin(blocks, space)
+        margin = integrate_any(c, step, winner_place, blocks, space)
+        if margin >= 0:
             if margin >= draft.margins[step]:
                 return False
             reset_crossers(c, np.int32(step + c.refractory), margin, blocks, space)

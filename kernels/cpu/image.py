@@ -20,13 +20,11 @@ from .learning import adapt, learn, replace_drives
 from .memory import Bytes, Floats, Ints, after, as_array
 from .network import Net
 from .neurons import (
-    NO_MARGIN,
     elect,
     form_drives,
     integrate_any,
     integrate_calm,
     keep_needed,
-    largest_margin,
     place_of,
     wake_all,
 )
@@ -144,10 +142,9 @@ def _attempt(
         charge(space, SYNAPSES)
 
         if step >= calm_from:
-            crossed = integrate_calm(c, awake, space)
+            margin = integrate_calm(c, awake, space)
         else:
-            crossed = integrate_any(c, step, winner_place, awake, space)
-        margin = largest_margin(awake, space) if crossed else NO_MARGIN
+            margin = integrate_any(c, step, winner_place, awake, space)
         if sleepers and (
             margin >= 0 or step + 1 == c.timesteps or step == stretch_start + LONGEST_STRETCH
         ):

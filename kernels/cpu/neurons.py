@@ -12,7 +12,7 @@ from .stages import stage, vector_stage
 from .workspace import MEMBRANE_UPDATES, SYNAPSES_READ, Workspace
 
 NEVER = np.float32(np.inf)
-NO_MARGIN = np.int32(-1)  # The bits of a margin that does not reach the threshold.
+_BELOW = np.int32(-1)  # The bits of a margin that does not reach the threshold.
 
 
 @vector_stage
@@ -89,34 +89,26 @@ def form_drives(net: Net, rows: Words, spikes: int, awake: int, space: Workspace
 
 
 @vector_stage
-def integrate_calm(c: Settings, awake: int, space: Workspace) -> bool:
-    """For most steps, in which none is refractory or inhibited. Return whether any crossed."""
-    crossed = False
+def integrate_calm(c: Settings, awake: int, space: Workspace) -> np.int32:
+    """For most steps, in which none is refractory or inhibited. Return the largest margin."""
+    largest = _BELOW
     for n in range(awake * BLOCK):
         space.potentials[n] = v = integrate(c, space.potentials[n], space.drives[n], True, False)
-        crossed |= v >= space.thresholds[n]
-    return crossed
+        largest = max(largest, margin_bits(v, space.thresholds[n]))
+    return largest
 
 
 @vector_stage
-def integrate_any(c: Settings, step: int, spared: int, awake: int, space: Workspace) -> bool:
+def integrate_any(c: Settings, step: int, spared: int, awake: int, space: Workspace) -> np.int32:
     """`spared` is the place of the last step's winner, or -1 if there was none."""
-    crossed = False
+    largest = _BELOW
     for n in range(awake * BLOCK):
         listening = space.deaf_until[n] < np.int32(step)
         # Positive just if there was a winner, and it is another neuron.
         inhibited = np.int32(space.counting[n] ^ np.uint32(spared)) > 0
         v = integrate(c, space.potentials[n], space.drives[n], listening, inhibited)
         space.potentials[n] = v
-        crossed |= v >= space.thresholds[n]
-    return crossed
-
-
-@vector_stage
-def largest_margin(awake: int, space: Workspace) -> np.int32:
-    largest = NO_MARGIN
-    for n in range(awake * BLOCK):
-        largest = max(largest, margin_bits(space.potentials[n], space.thresholds[n]))
+        largest = max(largest, margin_bits(v, space.thresholds[n]))
     return largest
 
 

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .simd import BLOCK, call, vector_at
+from .simd import BLOCK, blended, call, vector_at
 from .width import AVX512
 
 _AT_ONCE = 16 if AVX512 else 8
@@ -22,24 +22,29 @@ _WORDS, _MASK = ir.VectorType(_I32, _AT_ONCE), ir.IntType(_AT_ONCE)
 
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 _SET_FIRST = np.argsort(1 - _BITS, axis=1, kind="stable")
-_ORDERS = {"compress": _SET_FIRST, "expand": np.argsort(_SET_FIRST, axis=1)}
+# A row of bytes for each eight flags.
+_TABLES = {"compress": _SET_FIRST, "expand": np.argsort(_SET_FIRST, axis=1), "masks": -_BITS}
 
 
-def _moved(builder: Any, how: str, is_set: Any, values: Any) -> Any:
-    """The lanes that take no flagged value are left with others of the `values`."""
+def _looked_up(builder: Any, name: str, is_set: Any) -> Any:
+    table = builder.module.globals.get(name) or cgutils.global_constant(
+        builder, name, cgutils.make_bytearray(_TABLES[name].astype(np.uint8).tobytes())
+    )
+    rows = builder.bitcast(table, ir.VectorType(_I8, _AT_ONCE).as_pointer())
+    return builder.sext(builder.load(builder.gep(rows, [_bits(builder, is_set)]), align=1), _WORDS)
+
+
+def _moved(builder: Any, how: str, is_set: Any, values: Any, kept: Any = None) -> Any:
+    """The lanes that take no flagged value get those of `kept`, or else some of the `values`."""
     if AVX512:  # In registers: on Zen 4, packing straight into memory is slower than scalar code.
         name = f"llvm.x86.avx512.mask.{how}.v16i32"
-        return call(builder, name, _WORDS, [values, values, is_set])
-    table = builder.module.globals.get(how) or cgutils.global_constant(
-        builder, how, cgutils.make_bytearray(_ORDERS[how].astype(np.uint8).tobytes())
-    )
-    orders = builder.bitcast(table, ir.VectorType(_I8, _AT_ONCE).as_pointer())
-    order = builder.load(builder.gep(orders, [_bits(builder, is_set)]), align=1)
-    order, result = builder.zext(order, _WORDS), _WORDS(None)
+        return call(builder, name, _WORDS, [values, kept or values, is_set])
+    order, moved = _looked_up(builder, how, is_set), _WORDS(None)
     for lane in map(_I32, range(_AT_ONCE)):  # LLVM makes one instruction of these.
         value = builder.extract_element(values, builder.extract_element(order, lane))
-        result = builder.insert_element(result, value, lane)
-    return result
+        moved = builder.insert_element(moved, value, lane)
+    # A mask that LLVM could see through would become a masked store, which is slow on AMD.
+    return blended(builder, _looked_up(builder, "masks", is_set), moved, kept) if kept else moved
 
 
 def _bits(builder: Any, is_set: Any) -> Any:
@@ -94,11 +99,8 @@ def expand(_: Any, flags: Any, values: Any, count: Any, out: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         total = cgutils.alloca_once_value(builder, _I64(0))
         for first, packed, is_set in _groups(builder, args[0], flags, args[2], total):
-            new = _moved(builder, "expand", is_set, _load(builder, args[1], values, packed))
-            # A plain choice could become a masked store, which is slow on AMD.
-            old, mask = _load(builder, args[3], out, first), builder.sext(is_set, _WORDS)
-            words = builder.xor(old, builder.and_(mask, builder.xor(old, new)))
-            _store(builder, words, args[3], first)
+            new, old = _load(builder, args[1], values, packed), _load(builder, args[3], out, first)
+            _store(builder, _moved(builder, "expand", is_set, new, old), args[3], first)
         return context.get_dummy_value()
 
     return types.none(flags, values, types.int64, out), generate

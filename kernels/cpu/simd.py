@@ -149,14 +149,17 @@ def any_reaches(_: Any, values: Any, bound: Any) -> Any:
     return types.boolean(values, types.int32), generate
 
 
+def blended(builder: Any, mask: Any, where_set: Any, elsewhere: Any) -> Any:
+    return builder.xor(elsewhere, builder.and_(mask, builder.xor(where_set, elsewhere)))
+
+
 @intrinsic
 def blend(_: Any, mask: Any, where_set: Any, elsewhere: Any) -> Any:
     """Choose a float32 by bits. Of a condition LLVM may make a masked store, slow on AMD."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         a, b = (builder.bitcast(value, _I32) for value in args[1:])
-        bits = builder.xor(b, builder.and_(args[0], builder.xor(a, b)))
-        return builder.bitcast(bits, args[1].type)
+        return builder.bitcast(blended(builder, args[0], a, b), args[1].type)
 
     return types.float32(types.int32, types.float32, types.float32), generate
 
