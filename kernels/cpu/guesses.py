@@ -3,23 +3,27 @@
 The guess was made from the network as it stood a few images ago. Only the winners of those
 images have changed since, in any way that the guess did not foresee. A neuron that does not win
 has no effect on any other. So if no changed neuron wins in the guess, and none would have beaten
-a guessed winner, the guess is exact, with all that was learned in it. To find that out, the
-changed neurons are copied into a small network, the `jury`, and run against the guessed winners.
+a guessed winner, the guess is exact, with all that was learned in it. As a rule none of them even
+crosses, which is quick to prove. If not, they are copied into a small network, the `jury`, and run
+against the guessed winners.
 """
 
 import numpy as np
 
-from ..neuron import NO_WINNER
+from ..neuron import NO_WINNER, firing_threshold, integrate
+from ..plasticity import least, most
+from .hints import prefetch
 from .inputs import encode, load_image, spiking_rows_in
-from .memory import Bytes, after, nth, published
+from .memory import Bytes, Ints, after, nth, published
 from .network import Net
 from .neurons import NEVER, form_drives, integrate_any, reset_crossers, wake_all
 from .request import Request
 from .settings import Settings
-from .simd import BLOCK
+from .simd import BLOCK, OFFSET_UNIT
 from .stages import shared_stage, stage
+from .stretches import stretches_pay
 from .weights import column_of
-from .workspace import JURY_SEATS, LIT_COUNT, Workspace
+from .workspace import JURY_SEATS, LEARNER_COUNT, LIT_COUNT, Workspace
 
 NO_GUESS = -1
 # More than a helper ever works ahead, and a multiple of any number of helpers.
@@ -53,6 +57,40 @@ def _summon(c: Settings, request: Request, image: int, guessed_at: int, space: W
 
 
 @stage
+def _stay_silent(
+    c: Settings, net: Net, jury: Net, count: int, winners: Ints, pixels: Bytes, width: int,
+    slot_blocks: int, space: Workspace,
+) -> bool:  # fmt: skip
+    """Whether a stand-in proves that none of the changed neurons crosses, as in `image.py`.
+
+    Only until the first guessed spike are they run themselves, so few of their weights are read.
+    """
+    lowest, stand_in, asleep = NEVER, np.float32(-NEVER), False
+    for seat in range(count):
+        space.potentials[seat] = c.rest
+        space.thresholds[seat] = threshold = firing_threshold(c, net.thetas[jury.names[seat]])
+        lowest = least(lowest, threshold)
+    for step in range(c.timesteps):
+        spikes, ceiling = encode(c, net, pixels, width, step, slot_blocks, space)
+        if asleep:
+            stand_in = integrate(c, stand_in, ceiling, True, winners[step - 1] != NO_WINNER)
+            if not stand_in < lowest:
+                return False
+            continue
+        rows = spiking_rows_in(step, space)
+        for seat in range(count):
+            column, drive = after(net.synapses, column_of(jury.names[seat])), np.int32(0)
+            for k in range(spikes):
+                drive = np.int32(drive + np.int32(column[rows[k] * OFFSET_UNIT]))
+            space.potentials[seat] = v = integrate(c, space.potentials[seat], drive, True, False)
+            if not v < space.thresholds[seat]:
+                return False
+            stand_in = most(stand_in, v)
+        asleep = winners[step] != NO_WINNER
+    return True
+
+
+@stage
 def _seat(net: Net, jury: Net, count: int, space: Workspace) -> None:
     """Copy their thetas, and their synapses from the lit inputs."""
     for seat in range(count):
@@ -82,6 +120,12 @@ def guess_holds(
     if count <= 0:
         return count == 0
     jury, draft, blocks = request.jury, draft_for(request, image), (count + BLOCK - 1) // BLOCK
+    for k in range(draft.outcome[LEARNER_COUNT]):  # If the guess holds, their weights come next.
+        prefetch(after(net.weights, draft.learners[k] * net.weights_stride), net.inputs)
+    if not stretches_pay(c, net):  # Or else inhibited neurons recover.
+        slot_blocks = load_image(c, net, pixels, key, space)
+        if _stay_silent(c, net, jury, count, draft.winners, pixels, width, slot_blocks, space):
+            return True
     slot_blocks = load_image(c, jury, pixels, key, space)
     _seat(net, jury, count, space)
     wake_all(c, jury, jury.thetas, space)

@@ -7,6 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from .memory import CACHE_LINE
 from .simd import call
 
 # LLVM's codes for a prefetch that is for reading, into the nearest cache, and of data.
@@ -35,12 +36,17 @@ def rarely(_: Any, condition: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, pointer: Any) -> Any:
-    """Begin to fetch this cache line. The address need not be valid."""
+def prefetch(_: Any, pointer: Any, count: Any) -> Any:
+    """Begin to fetch so many elements into the cache. Their addresses need not be valid."""
+    size = pointer.dtype.bitwidth // 8
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.bitcast(args[0], ir.IntType(8).as_pointer())
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, *_PREFETCH_KIND])
+        first, number = builder.bitcast(args[0], ir.IntType(8).as_pointer()), args[1].type
+        # The first need not begin a cache line.
+        end = builder.add(builder.mul(args[1], number(size)), number(CACHE_LINE - size))
+        with cgutils.for_range_slice(builder, number(0), end, number(CACHE_LINE)) as (byte, _):
+            operands = [builder.gep(first, [byte]), *_PREFETCH_KIND]
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), operands)
         return context.get_dummy_value()
 
-    return types.none(pointer), generate
+    return types.none(pointer, types.int64), generate

@@ -13,7 +13,7 @@ from .guesses import DRAFTS, NO_GUESS, draft_for, guess_holds
 from .hints import prefetch
 from .image import show, votes_of
 from .inputs import KEY_FROM_IMAGE
-from .memory import CACHE_LINE, Bytes, Ints, Longs, after, as_array, nth, publish, published
+from .memory import Bytes, Ints, Longs, after, as_array, nth, publish, published
 from .network import Net
 from .request import Request
 from .settings import Settings
@@ -85,8 +85,7 @@ def _show_images(
         if request.learns:
             row, next_row = order[image], order[image + (image + 1 < stop)]
             key = first_presentation + image
-        for byte in range(0, net.inputs + CACHE_LINE - 1, CACHE_LINE):
-            prefetch(after(images, next_row * width + byte))
+        prefetch(after(images, next_row * width), net.inputs)
         pixels, shown = after(images, row * width), space
         if request.helpers and guess_holds(c, net, request, image, pixels, width, key, space):
             shown = draft_for(request, image)
