@@ -13,6 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ..arithmetic import Array
 from .simd import BLOCK, blended, call, vector_at
 from .width import AVX512
 
@@ -23,7 +24,11 @@ _WORDS, _MASK = ir.VectorType(_I32, _AT_ONCE), ir.IntType(_AT_ONCE)
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 _SET_FIRST = np.argsort(1 - _BITS, axis=1, kind="stable")
 # A row of bytes for each eight flags.
-_TABLES = {"compress": _SET_FIRST, "expand": np.argsort(_SET_FIRST, axis=1), "masks": -_BITS}
+_TABLES: dict[str, Array] = {
+    "compress": _SET_FIRST,
+    "expand": np.argsort(_SET_FIRST, axis=1),
+    "masks": -_BITS,
+}
 
 
 def _looked_up(builder: Any, name: str, is_set: Any) -> Any:

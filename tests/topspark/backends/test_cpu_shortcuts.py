@@ -232,6 +232,22 @@ def test_guesses_from_an_older_network_are_used_only_where_exact(
     assert 0 < helped.effort()["guesses_used"] < 297
 
 
+@pytest.mark.parametrize(("gap", "guesses", "weight"), [(3.4, 1, 1), (3.6, 2, 0.5)])
+def test_a_guess_is_dropped_just_if_a_changed_neuron_recovers(gap, guesses, weight, monkeypatch):
+    """Two neurons win images 0 and 1. On image 3 the third fires, and the first climbs to 3.5."""
+    monkeypatch.setattr(cpu_helpers, "usable_cores", lambda: 2)
+    settings = {"timesteps": 3, "max_rate": 1000, "potentiation": 1, "normalisation": "off"}
+    settings |= {"v_threshold": -64.6, "v_reset": -65, "theta_plus": 0, "scaling": "direct"}
+    settings |= {"inhibition": 1, "tau_membrane": 1e9, "depression": 0}
+    weights = np.float32([[1, 1, 0, 0, 0, 0.5], [0, 0, 1, 1, 0, 0], [0, 0, 0, 0, 0, 0.5]])
+    network = Network(Parameters(neurons=3, **settings), weights, np.float32([gap - 0.4, 5, 0]))
+    images = np.zeros((5, 6), np.uint8)
+    images[0, [0, 1, 4]] = images[1, [2, 3, 4]] = images[3, [4, 5]] = 255
+    helped = learned_with_guesses(Case([network], images, None, 0), 1, 5)
+    assert helped.networks()[0].weights[0, 5] == weight
+    assert helped.effort()["guesses_used"] == guesses
+
+
 def test_a_guess_is_dropped_if_a_neuron_that_has_learned_since_would_win(monkeypatch):
     """The first wins image 0, which makes it beat the second on image 3."""
     monkeypatch.setattr(cpu_helpers, "usable_cores", lambda: 4)
