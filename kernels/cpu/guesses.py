@@ -23,7 +23,7 @@ from .simd import BLOCK, OFFSET_UNIT
 from .stages import shared_stage, stage
 from .stretches import stretches_pay
 from .weights import column_of
-from .workspace import JURY_SEATS, LEARNER_COUNT, LIT_COUNT, Workspace
+from .workspace import JURY_SEATS, LEARNER_COUNT, LIT_COUNT, OUTPUT_SPIKES, Workspace
 
 NO_GUESS = -1
 # More than a helper ever works ahead, and a multiple of any number of helpers.
@@ -36,20 +36,25 @@ def draft_for(request: Request, image: int) -> Workspace:
 
 
 @stage
+def fired_in(c: Settings, request: Request, image: int) -> Ints:
+    return after(request.history, image * (c.timesteps + 1))
+
+
+@stage
 def _summon(c: Settings, request: Request, image: int, guessed_at: int, space: Workspace) -> int:
     """List the changed neurons as the jury's `names`. Return how many, or -1 to drop the guess."""
     jury, changed, count, usable = request.jury, space.spike_counts, 0, True
-    for k in range(guessed_at * c.timesteps, image * c.timesteps):
-        neuron = request.history[k]
-        if neuron != NO_WINNER and not changed[neuron]:
-            if count == JURY_SEATS:
-                usable = False
-                break
-            jury.names[count], changed[neuron] = neuron, 1
-            count += 1
-    winners = draft_for(request, image).winners
-    for step in range(c.timesteps):
-        if winners[step] != NO_WINNER and changed[winners[step]]:
+    for earlier in range(guessed_at, image):
+        fired = fired_in(c, request, earlier)
+        while usable and fired[0] != NO_WINNER:
+            neuron, fired = fired[0], after(fired, 1)
+            usable = count < JURY_SEATS
+            if usable and not changed[neuron]:
+                jury.names[count], changed[neuron] = neuron, 1
+                count += 1
+    draft = draft_for(request, image)
+    for k in range(draft.pending[OUTPUT_SPIKES]):
+        if changed[draft.fired[k]]:
             usable = False
     for seat in range(count):
         changed[jury.names[seat]] = 0

@@ -5,6 +5,9 @@ neuron go to sleep, and one stand-in takes their place. It starts at the highest
 each input's largest weight. Rounding is monotonic, so no sleeper's potential can pass the
 stand-in's, and none can fire while that is under the lowest threshold. If it gets there, the
 image is shown again: with the tighter bounds of `stretches.py`, or with every block awake.
+
+A learner has a sum of its own. Once it alone escapes a spike's inhibition, the stand-in takes the
+place of all that are not learners, and no rows are summed for the rest of the image.
 """
 
 import numpy as np
@@ -15,11 +18,12 @@ from ..neuron import NO_WINNER, integrate, next_leader, winner_of
 from ..plasticity import potentiation_rate
 from ..readout import cast_votes, settled
 from .hints import assume, rarely
-from .inputs import encode, load_image, spiked_in, spiking_rows_in
+from .inputs import encode, encode_unlisted, load_image, spiked_in, spiking_rows_in
 from .learning import adapt, learn, replace_drives
 from .memory import Bytes, Floats, Ints, after, as_array
 from .network import Net
 from .neurons import (
+    count_refractory,
     elect,
     form_drives,
     integrate_any,
@@ -85,6 +89,18 @@ def _record(c: Settings, net: Net, request: Request, row: int, space: Workspace)
 
 
 @stage
+def _leave_to_learners(
+    c: Settings, request: Request, step: int, awake: int, space: Workspace
+) -> bool:
+    """If this step's winner learns, and all others will be inhibited, give those no more drive."""
+    if not (request.learns and c.rule == STDP1 and count_refractory(step, awake, space) == 1):
+        return False
+    for n in range(awake * BLOCK):
+        space.drives[n] = 0
+    return True
+
+
+@stage
 def _attempt(
     c: Settings,
     net: Net,
@@ -111,7 +127,7 @@ def _attempt(
     charge(space, NEURONS)
 
     winner_place, leader, calm_from = -1, 0, 0
-    stand_in, asleep = highest, False
+    stand_in, asleep, summing = highest, False, True
     sleepers, stretch_start, growth, exposure, loss = 0, 0, ONE, ZERO, ZERO
     rate = potentiation_rate(c, key, 1)
     recording = request.records_potentials | request.records_traces
@@ -122,8 +138,10 @@ def _attempt(
         assume(0 < awake <= 2**16)
         # A step ahead, so that the length of the loop over its spikes is known in good time.
         spikes, ceiling = coming
-        if step + 1 < c.timesteps:
+        if step + 1 < c.timesteps and summing:
             coming = encode(c, net, pixels, width, step + 1, slot_blocks, space)
+        elif step + 1 < c.timesteps:
+            coming = encode_unlisted(c, pixels, width, step + 1, slot_blocks, space)
         charge(space, ENCODE)
         if step < 0:
             step = 0
@@ -137,7 +155,8 @@ def _attempt(
             exposure += np.float32(spikes) * growth
             loss = c.inhibition * growth if winner_place >= 0 else loss
             expose(spiked_in(step, space), growth, slot_blocks, space)
-        form_drives(net, spiking_rows_in(step, space), spikes, awake, space)
+        if summing:
+            form_drives(net, spiking_rows_in(step, space), spikes, awake, space)
         replace_drives(space)
         charge(space, SYNAPSES)
 
@@ -161,6 +180,7 @@ def _attempt(
             name = winner_of(best)
             winner, calm_from = net.numbers[name], step + c.refractory + 1
             calm_from += c.refractory == 0  # The next step brings inhibition.
+            space.fired[space.pending[OUTPUT_SPIKES]] = winner
             space.pending[OUTPUT_SPIKES] += 1
             if request.learns:
                 leader = next_leader(leader, best)
@@ -171,6 +191,8 @@ def _attempt(
                 before, awake = awake, keep_needed(step, awake, space)
                 if awake < before and way == _STAND_IN:
                     stand_in, asleep = highest, True
+            if summing and way == _STAND_IN and _leave_to_learners(c, request, step, awake, space):
+                stand_in, asleep, summing = highest, True, False
             winner_place = place_of(winner, space)
         space.winners[step], space.margins[step] = winner, margin
         space.pending[STEPS] = step + 1
@@ -223,9 +245,8 @@ def show(
         sound = _attempt(
             c, net, thetas, request, image, pixels, width, key, slot_blocks, way, space
         )
-        for step in range(space.pending[STEPS] * request.learns):
-            if space.winners[step] != NO_WINNER:
-                space.spike_counts[space.winners[step]] = 0
+        for k in range(space.pending[OUTPUT_SPIKES] * request.learns):
+            space.spike_counts[space.fired[k]] = 0
         if sound:
             break
         # Where a proof keeps failing, try it less and less.
@@ -234,4 +255,5 @@ def show(
         space.counts[REPLAYS] += 1
         way += 1
     setbacks[_NEXT_PAUSE + way] = 0
+    space.fired[space.pending[OUTPUT_SPIKES]] = NO_WINNER
     space.pending[IMAGES], space.pending[LIT] = net.group == 0, space.outcome[LIT_COUNT]

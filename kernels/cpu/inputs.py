@@ -141,6 +141,15 @@ def encode(
     spiked, rows = spiked_in(step, space), spiking_rows_in(step, space)
     ceiling = _flag_spikes(c, row, width, step, slot_blocks, space)
     count = compress(spiked, space.rows, slot_blocks * BLOCK, rows)
-    # Rows are summed in pairs: the zero row completes the last.
-    rows[count] = net.inputs * (net.synapses_stride // OFFSET_UNIT)
+    zero_row = net.inputs * (net.synapses_stride // OFFSET_UNIT)
+    rows[count] = rows[count + 1] = rows[count + 2] = zero_row  # Up to four are summed at once.
     return count, ceiling
+
+
+@stage
+def encode_unlisted(
+    c: Settings, row: Bytes, width: int, step: int, slot_blocks: int, space: Workspace
+) -> tuple[int, np.int32]:
+    """As `encode`, for a step in which no row will be summed."""
+    ceiling = _flag_spikes(c, row, width, step, slot_blocks, space)
+    return compress(spiked_in(step, space), (), slot_blocks * BLOCK, ()), ceiling

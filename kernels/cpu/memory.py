@@ -26,9 +26,10 @@ from numba.extending import (
     unbox,
 )
 
-from ..arithmetic import Array
+from ..arithmetic import Array, round_up
 
 CACHE_LINE = 64
+_HUGE_PAGE = 2**21
 
 # Each is an array in Python, and a pointer to its first element in a kernel.
 Bytes: TypeAlias = Annotated[Array, np.uint8]
@@ -191,9 +192,14 @@ def lazy_zeros(shapes: dict[str, tuple[Any, int]]) -> dict[str, Array]:
     }
 
 
-def aligned_zeros(dtype: Any, *shape: int) -> Array:
-    """A vector load that straddles two cache lines costs double, and NumPy aligns to 16 bytes."""
+def aligned_zeros(dtype: Any, *shape: int, huge_pages: bool = False) -> Array:
+    """A vector load that straddles two cache lines costs double, and NumPy aligns to 16 bytes.
+
+    On huge pages, an array lies evenly over the cache. NumPy asks for them from two pages up.
+    """
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
+    unit = _HUGE_PAGE if huge_pages and size >= _HUGE_PAGE // 4 else CACHE_LINE
+    raw = np.empty(round_up(size, unit) + unit, np.uint8)
+    start = -raw.ctypes.data % unit
+    raw[start : start + size] = 0
     return raw[start : start + size].view(dtype).reshape(shape)

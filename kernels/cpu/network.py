@@ -35,6 +35,7 @@ def blank_net(neurons: int, inputs: int, group: int, groups: int, field: Ints) -
     # An odd number of cache lines, so that a column is spread over all of a cache's sets.
     per_line = CACHE_LINE // 2
     stride = (-(-neurons // per_line) | 1) * per_line
+    alone = groups == 1  # Many groups would waste most of their huge pages.
     return Net(
         group=group,
         groups=groups,
@@ -46,9 +47,9 @@ def blank_net(neurons: int, inputs: int, group: int, groups: int, field: Ints) -
         names=np.arange(neurons, dtype=np.int32),
         numbers=np.arange(neurons, dtype=np.int32),
         thetas=aligned_zeros(np.float32, padded(neurons)),
-        weights=aligned_zeros(np.float32, neurons, padded(inputs)),
+        weights=aligned_zeros(np.float32, neurons, padded(inputs), huge_pages=alone),
         weights_stride=padded(inputs),
-        synapses=aligned_zeros(np.uint16, inputs + 1, stride),
+        synapses=aligned_zeros(np.uint16, inputs + 1, stride, huge_pages=alone),
         synapses_stride=stride,
         rows=np.arange(padded(inputs), dtype=np.uint32) * (stride // OFFSET_UNIT),
         ceilings=aligned_zeros(np.int32, padded(inputs)),

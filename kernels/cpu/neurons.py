@@ -128,6 +128,15 @@ def reset_crossers(
     return count, places
 
 
+@vector_stage
+def count_refractory(step: int, awake: int, space: Workspace) -> np.int32:
+    """Those that crossed in this step count too."""
+    count = np.int32(0)
+    for n in range(awake * BLOCK):
+        count = np.int32(count + (space.deaf_until[n] >= np.int32(step)))
+    return count
+
+
 @stage
 def elect(c: Settings, net: Net, step: int, largest: np.int32, awake: int, space: Workspace) -> int:
     """Reset the neurons that crossed, and return the winning ballot."""

@@ -34,7 +34,7 @@ class Request(Struct):
     # Other threads work ahead. See `guesses.py`.
     helpers: int
     progress: Longs  # one number: the images that have been learned from
-    history: Ints  # (images, steps): their winners, by number
+    history: Ints  # (images, steps + 1): each one's `Workspace.fired`
     drafts: Workspace  # the first of a series, which images take in turn
     jury: Net
     guessed_at: Longs  # (images,): the progress when each guess began, or -1 if there is none

@@ -3,6 +3,7 @@
 It is written with LLVM's portable vector types, so it compiles for any little-endian CPU.
 """
 
+import itertools
 from typing import Any
 
 from llvmlite import ir
@@ -67,7 +68,7 @@ def _store_block(builder: Any, out: Any, block: int, whole: Any, highs: Any) -> 
         builder.store(sums, vector_at(builder, out, _I64(block * BLOCK + shift), _WORDS), align=4)
 
 
-def _row_summer(block_count: int) -> Any:
+def _row_summer(block_count: int, rows_at_once: int) -> Any:
     @intrinsic
     def sum_rows(_: Any, synapses: Any, offsets: Any, count: Any, blocks: Any, out: Any) -> Any:
         """Sum the rows at `offsets[:count]`, in pairs, for the first `block_count` of `blocks`.
@@ -82,11 +83,16 @@ def _row_summer(block_count: int) -> Any:
                 (column, *(cgutils.alloca_once_value(builder, _WORDS(None)) for _ in range(2)))
                 for column in _columns(builder, args[0], args[3], block_count)
             ]
-            with cgutils.for_range_slice(builder, _I64(0), args[2], _I64(2)) as (first, _):
-                pair = first, builder.add(first, _I64(1))
-                rows = [_scaled(builder, args[1], k, OFFSET_UNIT) for k in pair]
-                for column, whole, high in totals:
-                    a, b = (_weights_at(builder, column, row) for row in rows)
+            with cgutils.for_range_slice(builder, _I64(0), args[2], _I64(rows_at_once)) as (
+                first,
+                _,
+            ):
+                places = (builder.add(first, _I64(k)) for k in range(rows_at_once))
+                rows = [_scaled(builder, args[1], place, OFFSET_UNIT) for place in places]
+                for k, (column, whole, high) in itertools.product(
+                    range(0, rows_at_once, 2), totals
+                ):
+                    a, b = (_weights_at(builder, column, row) for row in rows[k : k + 2])
                     words = builder.bitcast(builder.add(a, b), _WORDS)
                     _add_to(builder, whole, words)
                     _add_to(builder, high, builder.lshr(words, _SIXTEEN))
@@ -99,7 +105,7 @@ def _row_summer(block_count: int) -> Any:
     return sum_rows
 
 
-sum_rows, sum_rows_of_one = _row_summer(BLOCKS_AT_ONCE), _row_summer(1)
+sum_rows, sum_rows_of_one = _row_summer(BLOCKS_AT_ONCE, 2), _row_summer(1, 4)
 
 
 @intrinsic

@@ -9,7 +9,7 @@ from ..buffers import STEPS as STEPS_TAKEN
 from ..neuron import NO_WINNER
 from ..readout import leading_class
 from .forms import Form
-from .guesses import DRAFTS, NO_GUESS, draft_for, guess_holds
+from .guesses import DRAFTS, NO_GUESS, draft_for, fired_in, guess_holds
 from .hints import prefetch
 from .image import show, votes_of
 from .inputs import KEY_FROM_IMAGE
@@ -52,10 +52,8 @@ def _tally(
     net: Net, request: Request, image: int, scores: Longs, answer: Ints, space: Workspace
 ) -> None:
     """Add a group's spikes to what the groups before it made of the image."""
-    for step in range(space.pending[STEPS]):
-        if space.winners[step] == NO_WINNER:
-            continue
-        name = net.names[space.winners[step]]
+    for k in range(space.pending[OUTPUT_SPIKES]):
+        name = net.names[space.fired[k]]
         if request.label_classes:
             row = (net.group * net.neurons + name) * request.label_classes
             request.totals[row + request.labels[image]] += 1
@@ -93,19 +91,18 @@ def _show_images(
             charge(space, NEURONS)
         else:
             show(c, net, net.thetas, request, image, pixels, width, key, space)
-        steps = shown.pending[STEPS]
         for k in range(EVENT_COUNT):
             space.counts[k] += shown.pending[k]
         if request.records_winners:
-            for step in range(steps):
+            for step in range(shown.pending[STEPS]):
                 winner = shown.winners[step]
                 name = winner if winner == NO_WINNER else net.names[winner]
                 request.winners[(image * net.groups + net.group) * c.timesteps + step] = name
         if request.learns:
             store_learners(c, net, key, shown, space)
-            settle_thetas(c, net, net.thetas, shown.winners)
+            settle_thetas(c, net, net.thetas, shown.fired)
             if request.helpers:
-                _copy(shown.winners, after(request.history, image * c.timesteps), steps)
+                _copy(shown.fired, fired_in(c, request, image), shown.pending[OUTPUT_SPIKES] + 1)
                 publish(request.progress, image + 1)
             charge(space, NORMALISE)
             continue
@@ -183,7 +180,7 @@ def _guess_ahead(
             continue
         thetas = space.settled_thetas
         for learned in range(seen, progress):
-            settle_thetas(c, net, thetas, after(request.history, learned * c.timesteps))
+            settle_thetas(c, net, thetas, fired_in(c, request, learned))
         for _ in range(progress, image):
             decay_thetas(c, net, thetas, space.guessed_thetas)
             thetas = space.guessed_thetas

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..arithmetic import ONE, ZERO, Float
+from ..constants import L2
 from ..neuron import NO_WINNER, decayed_theta, raised_theta
 from ..plasticity import coarsened, norm_factor, norm_term, normalised, pruned_count, quantised
 from .learning import on_post
@@ -105,6 +106,15 @@ def _norm_total(c: Settings, net: Net, own: Floats) -> int:
 
 
 @vector_stage
+def _small_norm_total(c: Settings, net: Net, own: Floats) -> np.int32:
+    """The terms of the L1 norm have 15 bits, so 32 hold their sum."""
+    total = np.int32(0)
+    for i in range(net.weights_stride & -BLOCK):
+        total = np.int32(total + norm_term(c, own[i]))
+    return total
+
+
+@vector_stage
 def _scale(net: Net, own: Floats, factor: Float) -> None:
     for i in range(net.weights_stride & -BLOCK):
         own[i] = normalised(own[i], factor)
@@ -153,7 +163,12 @@ def store_learners(
         _potentiate_untraced(c, net, k, own, shown, space)
         expand(shown.pixels, learned, net.weights_stride, own)
         if c.normalising and shown.potentiations[k]:
-            _scale(net, own, norm_factor(c, _norm_total(c, net, own)))
+            total = (
+                _norm_total(c, net, own)
+                if c.weight_metric == L2
+                else _small_norm_total(c, net, own)
+            )
+            _scale(net, own, norm_factor(c, total))
             space.counts[NORMALISED] += net.inputs
         _store_column(c, net, shown.learners[k], space)
     # Stores only ever raise a ceiling. Each image lowers one, in turn, to where it should be.
@@ -168,9 +183,9 @@ def decay_thetas(c: Settings, net: Net, thetas: Floats, decayed: Floats) -> None
 
 
 @stage
-def settle_thetas(c: Settings, net: Net, thetas: Floats, winners: Ints) -> None:
-    """Move the thetas on by one image, which had these winners."""
-    for step in range(c.timesteps):
-        if winners[step] != NO_WINNER:
-            thetas[winners[step]] = raised_theta(c, thetas[winners[step]])
+def settle_thetas(c: Settings, net: Net, thetas: Floats, fired: Ints) -> None:
+    """Move the thetas on by one image, in which these neurons fired."""
+    while fired[0] != NO_WINNER:
+        thetas[fired[0]] = raised_theta(c, thetas[fired[0]])
+        fired = after(fired, 1)
     decay_thetas(c, net, thetas, thetas)

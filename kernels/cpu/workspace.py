@@ -83,6 +83,7 @@ class Workspace(Struct):
     factors: Ints
     # What came of the image.
     winners: Ints  # by step
+    fired: Ints  # the same, with no step that had none, and then NO_WINNER
     margins: Ints  # by step: the bits of the largest, which is negative if none crossed
     scores: Longs  # by class
     summed_scores: Longs  # (images, classes), over the groups so far
@@ -120,7 +121,7 @@ def new_workspace(neurons: int, inputs: int, classes: int, *, timed: bool) -> Wo
         "awake block_places needed sleepers": places // BLOCK,
         "counting flags chosen": max(slots, places),
         "learned": neurons * slots,
-        "winners margins taught rates": LONGEST_IMAGE,
+        "winners fired margins taught rates": LONGEST_IMAGE,
         "scores": classes,
         "summed_scores": SCORES_AT_ONCE + classes,
         "outcome pending setbacks counts ticks": len(EVENTS + EFFORTS),
@@ -136,6 +137,7 @@ def new_draft(scratch: Workspace, timesteps: int) -> Workspace:
     lengths = {
         "pixels": slots,
         "winners margins taught rates learners potentiations": timesteps,
+        "fired": timesteps + 1,
         "learned": min(timesteps * slots, len(scratch.learned)),
         "outcome pending": EVENT_COUNT,
     }

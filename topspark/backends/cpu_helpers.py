@@ -74,7 +74,7 @@ class Helpers:
             learns=1,
             helpers=self._count,
             progress=aligned_zeros(np.int64, 1),
-            history=np.empty((images, steps), np.int32),
+            history=np.empty((images, steps + 1), np.int32),
             drafts=self._drafts[steps],
             jury=blank_net(JURY_SEATS, net.inputs, net.group, net.groups, net.field),
             guessed_at=np.full(images, NO_GUESS, np.int64),
