@@ -17,6 +17,7 @@ from topspark.model.local import field_shape
 from topspark.model.parameters import Parameters
 from topspark.model.presets import compared_parameters
 from topspark.progress import Progress, no_progress
+from topspark.simulator import Simulator
 
 # A larger network can use several threads, and would crowd another out of the cache.
 _SMALL_SYNAPSES = 2**20
@@ -58,6 +59,8 @@ def compare_networks(
             _, results[name] = train(model, dataset, on, calibrate=False, progress=named, **job)
 
     if half := _half_of(compute, networks["baseline"], dataset):
+        # It may need another form of the kernel, and compiling would upset the baseline's clock.
+        Simulator(Model.untrained(dataset, networks["tuned"]), half).prepare(dataset.train)
         # The baseline takes longer than the other three together.
         first, *others = networks
         side_by_side(partial(run, [first], half), partial(run, others, half), progress)

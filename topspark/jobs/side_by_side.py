@@ -12,8 +12,8 @@ Job = Callable[[Progress], None]
 def side_by_side(first: Job, second: Job, progress: Progress) -> None:
     """Run `first` on this thread and `second` on another. They take turns at `progress`.
 
-    `second` begins at the first report. By then the input is checked and the kernel is compiled,
-    on the thread that Ctrl-C reaches. If either job fails, the other stops at its next report.
+    `second` begins at the first report. By then `first` has checked its input and compiled its
+    kernel, where Ctrl-C can stop it. If either job fails, the other stops at its next report.
     """
     turn, stopping = Lock(), Event()
     started: list[Future[None]] = []
