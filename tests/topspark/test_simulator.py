@@ -201,12 +201,15 @@ def test_threads_get_the_serial_answers_of_one_state_or_the_next(sample, trained
     serial.learn(sample.train[:2000])
     after = serial.predict(images)
 
+    assert shared.predict(images) == before
+
     def work(k):
         return shared.learn(sample.train[:2000]) if k == 8 else shared.predict(images)
 
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(work, range(17)))
-    assert answers[0] == before != after == answers[-1]
+    # Threads get their turns in any order, so only a later call is sure to come after the learning.
+    assert before != after == shared.predict(images)
     assert all(answer in (None, before, after) for answer in answers)
     assert shared.model.state_sha256() == serial.model.state_sha256()
 
